@@ -1,0 +1,1 @@
+"""Learners and controls to compare with."""

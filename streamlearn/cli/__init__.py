@@ -1,0 +1,51 @@
+"""The `streamlearn` command. Each subcommand is a module with `add_arguments(parser)` and `run(args)`.
+
+A module is imported only when its command is chosen, and leaves heavy imports to `run`, so help is quick.
+"""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from streamlearn.core.errors import InputError, MissingExtraError
+
+COMMANDS = {
+    "demo": "train two learners over real sockets on the bundled digits",
+    "camera": "start a camera, a learner and the dashboard together",
+    "publish": "serve a data set, a recording or a camera to learners",
+    "learn": "predict and learn from one or more publishers",
+    "predict": "label a source with a saved model",
+    "record": "write a stream to a recording",
+    "replay": "run a scenario and write its report",
+    "sweep": "run a scenario's grid of settings and seeds on many cores",
+    "merge": "pool what several models were taught",
+    "keys": "make the keys that protect a publisher on a network",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    argv = sys.argv[1:] if argv is None else argv
+    parser = argparse.ArgumentParser(
+        prog="streamlearn", description="Online learning for image and depth-camera streams."
+    )
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=f"{summary.capitalize()}.")
+        if argv and argv[0] == name:
+            module = import_module(f"streamlearn.cli.{name}")
+            module.add_arguments(command)
+            command.set_defaults(run=module.run)
+    args = parser.parse_args(argv)
+    try:
+        return args.run(args) or 0
+    except (InputError, MissingExtraError, OSError) as error:
+        print(f"streamlearn: {printable(error)}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+
+
+def printable(value: object) -> str:
+    """Text with its control characters spelled out, so that a label or a name cannot drive the terminal."""
+    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in str(value))

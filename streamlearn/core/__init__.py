@@ -1,0 +1,1 @@
+"""What every other part stands on: errors, limits, stored files and the kernel toolkit."""

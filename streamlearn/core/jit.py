@@ -1,0 +1,47 @@
+"""How kernels are compiled.
+
+A kernel that Python calls states its signatures, so it is compiled (or read from the disk cache) when its
+module is imported and never in mid-stream. No kernel may reorder floating-point sums: results are then the
+same bits however a stream is cut into blocks. Loops that need vector sums spell them out with `simd`.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
+
+
+def reads(dtype: Any, ndim: int = 1) -> Any:
+    """The type of a C-ordered array that a kernel only reads. Writable arrays match it too."""
+    return numba.types.Array(dtype, ndim, "C", readonly=True)
+
+
+def writes(dtype: Any, ndim: int = 1) -> Any:
+    """The type of a C-ordered array that a kernel overwrites."""
+    return numba.types.Array(dtype, ndim, "C")
+
+
+def kernel(*signatures: tuple[Any, ...]) -> Callable[[Callable[..., Any]], Any]:
+    """Compile a function now, once for each tuple of argument types."""
+
+    def compile_now(function: Callable[..., Any]) -> Any:
+        try:
+            return numba.njit(list(signatures), cache=True, **_OPTIONS)(function)
+        except RuntimeError:  # neither the install nor the user's cache folder can be written
+            return numba.njit(list(signatures), **_OPTIONS)(function)
+
+    return compile_now
+
+
+def helper(function: Callable[..., Any]) -> Any:
+    """A function that only kernels call. It borrows its arrays: it can allocate or return none."""
+    return numba.njit(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+
+
+def inline(function: Callable[..., Any]) -> Any:
+    """A small `helper` that always becomes part of its caller, so that its vectors stay in registers."""
+    return numba.njit(
+        forceinline=True, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS
+    )(function)

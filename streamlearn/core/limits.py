@@ -1,0 +1,17 @@
+"""The sizes past which input is refused, before anything is allocated for it."""
+
+from streamlearn.core.errors import LimitError
+
+MAX_PIXELS = 60_000_000  # in one frame; phone cameras reach 50 million
+MAX_FRAME_BYTES = 256 * 2**20
+MAX_LABEL_CHARACTERS = 256
+MAX_CLASSES = 10_000
+MAX_MODEL_BYTES = 4 * 2**30
+
+
+def check_model_bytes(size: float, cause: str) -> None:
+    """Refuse a model that would need `size` bytes because of `cause`."""
+    if size > MAX_MODEL_BYTES:
+        raise LimitError(
+            f"{cause} would need {size / 2**30:,.1f} GiB; a model may take {MAX_MODEL_BYTES // 2**30} GiB"
+        )

@@ -1,0 +1,41 @@
+"""Tables of names, kept as text so that reading them imports nothing."""
+
+from typing import Any
+
+# The estimators that a stored file may name, and the module of each.
+ESTIMATORS = {
+    "DeepSOMClassifier": "learners.deep_som",
+    "EncoderClassifier": "learners.encoder",
+    "PatchSOMClassifier": "learners.patch_som",
+    "RLSClassifier": "learners.rls",
+    "RLSRegressor": "learners.rls",
+    "ReservoirPairClassifier": "learners.reservoir",
+    "SOM": "learners.som",
+    "SiameseClassifier": "baselines.siamese",
+}
+
+# What `streamlearn.NAME` gives.
+PUBLIC = {
+    **ESTIMATORS,
+    "Answer": "frames",
+    "Depth": "frames",
+    "Engine": "service.engine",
+    "InputError": "core.errors",
+    "Publisher": "wire.publisher",
+    "load": "learners.catalog",
+    "make_model": "learners.catalog",
+    "open_source": "sources.opening",
+    "subscribe": "wire.subscriber",
+}
+
+# What `--model` and scenario files accept: an estimator and the arguments that the name fixes.
+MODELS: dict[str, tuple[str, dict[str, Any]]] = {
+    "patch-som": ("PatchSOMClassifier", {}),
+    "deep-som": ("DeepSOMClassifier", {}),
+    "reservoir-single": ("ReservoirPairClassifier", {"architecture": "single"}),
+    "reservoir-dual": ("ReservoirPairClassifier", {"architecture": "dual"}),
+    "siamese-base": ("SiameseClassifier", {"architecture": "base"}),
+    "siamese-deep": ("SiameseClassifier", {"architecture": "deep"}),
+    "siamese-conv": ("SiameseClassifier", {"architecture": "conv"}),
+}
+DEFAULT_MODEL = "patch-som"

@@ -1,0 +1,162 @@
+"""Vector registers as values in numba kernels.
+
+`load(array, i)` reads one register's worth of a float32 or float64 array from flat index `i`, with no bounds
+check. Vectors take `+ - * /` and the functions below. LLVM maps them to AVX-512, AVX2 or NEON.
+"""
+
+import math
+import operator
+import os
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import binding, ir
+from numba import config, types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+from numpy.typing import DTypeLike
+
+_FEATURES = binding.get_host_cpu_features().flatten() if config.CPU_FEATURES is None else config.CPU_FEATURES
+# The variable lets the tests run the wide layout on any machine. It needs a NUMBA_CACHE_DIR of its own.
+VECTOR_BYTES = int(os.environ.get("STREAMLEARN_VECTOR_BYTES", 64 if "+avx512f" in _FEATURES else 32))
+LANES32 = VECTOR_BYTES // 4
+LANES64 = VECTOR_BYTES // 8
+_I32 = ir.IntType(32)
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+    """Zeros that start on a cache line, so that no vector straddles two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = np.zeros(size + 64, np.uint8)
+    start = -raw.ctypes.data % 64
+    return raw[start : start + size].view(dtype).reshape(shape)
+
+
+def round_up(count: int, multiple: int) -> int:
+    return -(-count // multiple) * multiple
+
+
+class Vector(types.Type):
+    """The numba type of one register of floats."""
+
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        self.lanes = VECTOR_BYTES * 8 // dtype.bitwidth
+        super().__init__(f"Vector({dtype}x{self.lanes})")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        element = manager.lookup(vector.dtype).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(element, vector.lanes))
+
+
+def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    array = signature.args[0]
+    data = context.make_array(array)(context, builder, args[0]).data
+    vector = context.get_value_type(Vector(array.dtype))
+    return builder.bitcast(builder.gep(data, [args[1]], inbounds=True), vector.as_pointer())
+
+
+def _shuffle(builder: Any, vector: Any, lanes: list[int]) -> Any:
+    return builder.shuffle_vector(vector, vector, ir.Constant(ir.VectorType(_I32, len(lanes)), lanes))
+
+
+def _repeat(context: Any, builder: Any, vector: Vector, scalar: Any) -> Any:
+    first = builder.insert_element(ir.Constant(context.get_value_type(vector), None), scalar, _I32(0))
+    return _shuffle(builder, first, [0] * vector.lanes)
+
+
+def _call(builder: Any, name: str, *args: Any) -> Any:
+    kind = args[0].type
+    full_name = f"llvm.{name}.v{kind.count}{kind.element.intrinsic_name}"
+    function = cgutils.get_or_insert_function(
+        builder.module, ir.FunctionType(kind, [kind] * len(args)), full_name
+    )
+    return builder.call(function, args)
+
+
+@intrinsic
+def load(_: Any, array: Any, index: Any) -> Any:
+    """The vector that starts at a flat index."""
+    return Vector(array.dtype)(array, types.intp), lambda c, b, s, a: b.load(_address(c, b, s, a), align=1)
+
+
+@intrinsic
+def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
+    """Overwrite the vector that starts at a flat index."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.store(args[2], _address(context, builder, signature, args), align=1)
+
+    return types.void(array, types.intp, Vector(array.dtype)), emit
+
+
+@intrinsic
+def spread(_: Any, array: Any, index: Any) -> Any:
+    """The element at a flat index, in every lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        element = context.get_value_type(array.dtype).as_pointer()
+        scalar = builder.load(builder.bitcast(_address(context, builder, signature, args), element))
+        return _repeat(context, builder, signature.return_type, scalar)
+
+    return Vector(array.dtype)(array, types.intp), emit
+
+
+@intrinsic
+def splat(_: Any, scalar: Any) -> Any:
+    """A float32 or float64 in every lane."""
+    return Vector(scalar)(scalar), lambda c, b, s, a: _repeat(c, b, s.return_type, a[0])
+
+
+@intrinsic
+def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """a * b + c, in one instruction where the processor has it."""
+    return a(a, a, a), lambda _c, builder, _s, args: _call(builder, "fmuladd", *args)
+
+
+def _smaller(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", a, b), a, b)
+
+
+def _larger(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+
+
+def _unary(name: str) -> Any:
+    return intrinsic(lambda _, a: (a(a), lambda _c, builder, _s, args: _call(builder, name, *args)))
+
+
+def _binary(emit: Callable[..., Any]) -> Any:
+    return intrinsic(lambda _, a, b: (a(a, a), lambda _c, builder, _s, args: emit(builder, *args)))
+
+
+def _across(combine: Callable[..., Any]) -> Any:
+    """Reduce a vector to a scalar by halves, in a fixed order."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        vector = args[0]
+        while (half := vector.type.count // 2) > 0:
+            low, high = (_shuffle(builder, vector, list(range(at, at + half))) for at in (0, half))
+            vector = combine(builder, low, high)
+        return builder.extract_element(vector, _I32(0))
+
+    return intrinsic(lambda _, a: (a.dtype(a), emit))
+
+
+def _operator(symbol: Callable[..., Any], operation: Any) -> None:
+    overload(symbol, jit_options={"forceinline": True})(
+        lambda a, b: (lambda a, b: operation(a, b)) if isinstance(a, Vector) and a == b else None
+    )
+
+
+absolute, sqrt = _unary("fabs"), _unary("sqrt")
+minimum, maximum = _binary(_smaller), _binary(_larger)
+total, least, greatest = _across(ir.IRBuilder.fadd), _across(_smaller), _across(_larger)
+_operator(operator.add, _binary(ir.IRBuilder.fadd))
+_operator(operator.sub, _binary(ir.IRBuilder.fsub))
+_operator(operator.mul, _binary(ir.IRBuilder.fmul))
+_operator(operator.truediv, _binary(ir.IRBuilder.fdiv))

@@ -1,0 +1,1 @@
+"""Fixed or self-organizing maps from pixels to features. They know arrays and nothing else."""

@@ -1,0 +1,1 @@
+"""The progressive loop and its measures."""

@@ -1,0 +1,180 @@
+"""Bring any frame to the one format that a learner works in.
+
+Prepared frames are float32 (n, height, width, channels) on a fixed scale. Pictures run from 0 to 1. Depth
+becomes nearness, `HALF_NEAR / (HALF_NEAR + metres)`, so a hole, which is 0, looks like something far away.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import boolean, float32, float64, uint8, uint16
+
+from streamlearn.core.errors import InputError, check_whole
+from streamlearn.core.jit import helper, kernel, reads, writes
+from streamlearn.frames.values import (
+    SATURATED,
+    Depth,
+    Frame,
+    Samples,
+    check_frame,
+    check_pictures,
+    check_size,
+)
+
+HALF_NEAR = np.float32(2.0)  # metres
+KINDS = ("grey", "colour", "depth")
+BYTE_SCALE = np.float32(1 / 255)
+_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+_FARTHEST = np.float32(1e30)  # a sum of such values is still finite
+
+Resolution = int | tuple[int, int] | None
+
+
+class Format(NamedTuple):
+    kind: str
+    height: int
+    width: int
+
+    @property
+    def channels(self) -> int:
+        return 3 if self.kind == "colour" else 1
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return self.height, self.width, self.channels
+
+
+def check_resolution(resolution: object) -> None:
+    """Refuse anything but None, the side of a square, or (height, width)."""
+    if resolution is None:
+        return
+    sides = resolution if isinstance(resolution, tuple | list) and len(resolution) == 2 else [resolution] * 2
+    for side in sides:
+        check_whole("each side of resolution", side)
+    check_size(*sides)
+
+
+def choose_format(x: object, resolution: Resolution, max_side: int) -> Format:
+    """The format for a stream that opens with `x`: `resolution`, or else x's own size shrunk to `max_side`."""
+    frame = check_frame(x)
+    kind = "depth" if isinstance(frame, Depth) else "colour" if frame.ndim == 3 else "grey"
+    if resolution is None:
+        shrink = min(1.0, max_side / max(frame.shape[:2]))
+        height, width = (max(1, round(side * shrink)) for side in frame.shape[:2])
+    else:
+        height, width = resolution if isinstance(resolution, tuple | list) else (resolution, resolution)
+    return Format(kind, int(height), int(width))
+
+
+def prepare(X: Samples, target: Format) -> np.ndarray:
+    """Validate, resize and scale frames. The result is a new array."""
+    out = np.empty((len(X), *target.shape), np.float32)
+    if isinstance(X, np.ndarray) and X.dtype != object:
+        _fit_pictures(check_pictures(X), target, out)
+    else:
+        for index, x in enumerate(X):
+            _fit(check_frame(x), target, out[index : index + 1])
+    if target.kind == "depth":
+        _to_nearness(out.reshape(-1))
+    return out
+
+
+def reduce(x: object, target: Format) -> Frame:
+    """`x` at the target's size: a small frame that prepares to the same bits as `x` does."""
+    out = np.empty((1, *target.shape), np.float32)
+    _fit(check_frame(x), target, out)
+    if target.kind == "depth":
+        return Depth(out[0], units_per_metre=1)
+    return out[0] if target.kind == "colour" else out[0, :, :, 0]
+
+
+def _fit(frame: Frame, target: Format, out: np.ndarray) -> None:
+    if not isinstance(frame, Depth):
+        _fit_pictures(frame[None], target, out)
+        return
+    if target.kind != "depth":
+        raise InputError(f"this learner was taught {target.kind} pictures and cannot take a depth frame")
+    dtype = np.uint16 if frame.array.dtype == np.uint16 else np.float32
+    _resize(np.ascontiguousarray(frame.array, dtype)[None], 1 / frame.units_per_metre, True, out)
+
+
+def _fit_pictures(stack: np.ndarray, target: Format, out: np.ndarray) -> None:
+    if target.kind == "depth":
+        raise InputError(
+            "this learner was taught depth frames and cannot take a picture: wrap depth in Depth"
+        )
+    channels = 3 if stack.ndim == 4 else 1
+    sized = out if channels == target.channels else np.empty((*out.shape[:3], channels), np.float32)
+    rows = np.ascontiguousarray(stack).reshape(len(stack), stack.shape[1], stack.shape[2] * channels)
+    _resize(rows, BYTE_SCALE if stack.dtype == np.uint8 else 1.0, False, sized)
+    if channels > target.channels:
+        (sized * _LUMA).sum(axis=3, keepdims=True, out=out)
+    elif channels < target.channels:
+        out[...] = sized
+
+
+@helper
+def _covered(cell: int, cells: int, pixels: int) -> range:
+    """The pixels that one of `cells` equal cells touches along an axis."""
+    return range(cell * pixels // cells, ((cell + 1) * pixels + cells - 1) // cells)
+
+
+@helper
+def _overlap(cell: int, cells: int, pixel: int, pixels: int) -> np.float32:
+    """The share of a pixel that lies in a cell."""
+    inside = min((cell + 1) * pixels, (pixel + 1) * cells) - max(cell * pixels, pixel * cells)
+    return np.float32(inside) / np.float32(cells)
+
+
+@helper
+def _add_row(row: np.ndarray, share: np.float32, holes: bool, sums: np.ndarray, areas: np.ndarray) -> None:
+    for j in range(len(row)):
+        value = np.float32(row[j])
+        counts = (not holes) | ((value > 0) & (value < _FARTHEST) & (value != np.float32(SATURATED)))
+        sums[j] += share * value if counts else np.float32(0)
+        areas[j] += share if counts else np.float32(0)
+
+
+@kernel(*[(reads(dtype, 3), float64, boolean, writes(float32, 4)) for dtype in (uint8, uint16, float32)])
+def _resize(frames: np.ndarray, scale: float, holes: bool, out: np.ndarray) -> None:
+    """Fill `out` (n, h, w, c) with `scale` times the mean by area of `frames` (n, H, W * c).
+
+    With `holes`, the mean is over measured pixels alone, and a cell that has none is 0.
+    """
+    count, height, width, channels = out.shape
+    rows, columns, factor = frames.shape[1], frames.shape[2] // channels, np.float32(scale)
+    if (rows, columns) == (height, width) and not holes:
+        source, target = frames.reshape(-1), out.reshape(-1)
+        for j in range(len(source)):
+            target[j] = np.float32(source[j]) * factor
+        return
+    sums, areas = np.empty(columns * channels, np.float32), np.empty(columns * channels, np.float32)
+    starts = np.zeros(width + 1, np.int64)
+    pixels, shares = np.empty(width + columns, np.int64), np.empty(width + columns, np.float32)
+    for x in range(width):
+        starts[x + 1] = starts[x]
+        for column in _covered(x, width, columns):
+            pixels[starts[x + 1]], shares[starts[x + 1]] = (
+                column * channels,
+                _overlap(x, width, column, columns),
+            )
+            starts[x + 1] += 1
+    for i in range(count):
+        for y in range(height):
+            sums[:], areas[:] = 0, 0
+            for row in _covered(y, height, rows):
+                _add_row(frames[i, row], _overlap(y, height, row, rows), holes, sums, areas)
+            for x in range(width):
+                for channel in range(channels):
+                    total, area = np.float32(0), np.float32(0)
+                    for k in range(np.uint64(starts[x]), np.uint64(starts[x + 1])):
+                        j = np.uint64(pixels[k] + channel)
+                        total += shares[k] * sums[j]
+                        area += shares[k] * areas[j]
+                    out[i, y, x, channel] = total / area * factor if area > 0 else 0
+
+
+@kernel((writes(float32),))
+def _to_nearness(metres: np.ndarray) -> None:
+    for j in range(len(metres)):
+        metres[j] = HALF_NEAR / (HALF_NEAR + metres[j]) if metres[j] > 0 else np.float32(0)

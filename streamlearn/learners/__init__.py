@@ -1,0 +1,1 @@
+"""River estimators, each an encoder in front of a readout."""

@@ -1,0 +1,48 @@
+"""Estimators by name: from `--model`, from a scenario or from a stored file."""
+
+import inspect
+from importlib import import_module
+from typing import Any
+
+from streamlearn.core import archive
+from streamlearn.core.archive import State, StrPath
+from streamlearn.core.errors import FormatError, InputError, check_choice
+from streamlearn.core.names import ESTIMATORS, MODELS
+
+
+def estimator_class(name: str) -> Any:
+    """Import an estimator's class, which compiles its kernels or reads them from the cache."""
+    check_choice("the estimator", name, ESTIMATORS)
+    return getattr(import_module(f"streamlearn.{ESTIMATORS[name]}"), name)
+
+
+def make_model(name: str, **arguments: Any) -> Any:
+    """A new learner by its command-line name, such as "patch-som"."""
+    check_choice("the model", name, MODELS)
+    class_name, fixed = MODELS[name]
+    estimator = estimator_class(class_name)
+    for argument in arguments:
+        check_choice(f"an argument of {name}", argument, inspect.signature(estimator).parameters)
+    return estimator(**{**fixed, **arguments})
+
+
+def restore(snapshot: State, **arguments: Any) -> Any:
+    """The estimator whose `snapshot()` this is. `arguments` supply what a file cannot hold."""
+    try:
+        stored = {k: tuple(v) if isinstance(v, list) else v for k, v in snapshot["arguments"].items()}
+        model = estimator_class(snapshot["class"])(**{**stored, **arguments})
+        model._set_state(snapshot["state"])
+    except InputError:
+        raise
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+        raise FormatError(f"the stored model is damaged ({type(error).__name__}: {error})") from error
+    return model
+
+
+def load(path: StrPath, **arguments: Any) -> Any:
+    """The model in a saved file or a checkpoint."""
+    state = archive.read(path)
+    try:
+        return restore(state.get("model", {}), **arguments)
+    except InputError as error:
+        raise type(error)(f"{path}: {error}") from None

@@ -1,0 +1,95 @@
+"""The table between labels and the columns of a readout."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from streamlearn.core.archive import State
+from streamlearn.core.errors import FormatError, InputError, LimitError, check_whole
+from streamlearn.core.limits import MAX_CLASSES
+from streamlearn.frames import Label, check_label, plain_label
+from streamlearn.frames.labels import LABEL_TYPES
+
+
+class Classes:
+    """Labels in order of arrival, with how often each was taught.
+
+    A class keeps its column for good. It is silent, and never predicted, while it is hidden or has no
+    examples.
+    """
+
+    def __init__(self) -> None:
+        self.labels: list[Label] = []
+        self.columns: dict[Label, int] = {}
+        self.counts: list[int] = []
+        self.hidden: set[int] = set()
+        self.silent: list[int] = []
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def column(self, y: Label) -> int:
+        """The column of a label that must be known."""
+        check_label(y)
+        if y not in self.columns:
+            raise InputError(f"there is no class {y!r}")
+        return self.columns[y]
+
+    def unseen(self, y: list[Label]) -> list[Label]:
+        """Validate labels and list the new ones, changing nothing."""
+        if not all(issubclass(kind, LABEL_TYPES) for kind in set(map(type, y))):
+            for label in y:
+                check_label(label)
+        new = [label for label in dict.fromkeys(y) if label not in self.columns]
+        for label in new:
+            check_label(label)
+        if len(self) + len(new) > MAX_CLASSES:
+            raise LimitError(f"a learner holds at most {MAX_CLASSES:,} classes")
+        return new
+
+    def add(self, labels: Iterable[Label]) -> None:
+        for label in labels:
+            self.columns[label] = len(self.labels)
+            self.silent.append(len(self.labels))
+            self.labels.append(label)
+            self.counts.append(0)
+
+    def count(self, column: int, change: int) -> None:
+        self.counts[column] += change
+        if self.counts[column] in (0, change):
+            self._find_silent()
+
+    def count_many(self, columns: np.ndarray) -> None:
+        self.counts = (np.bincount(columns, minlength=len(self)) + self.counts).tolist()
+        if self.silent:
+            self._find_silent()
+
+    def rename(self, old: Label, new: Label) -> None:
+        column = self.column(old)
+        check_label(new)
+        if self.columns.get(new, column) != column:
+            raise InputError(f"there is already a class {new!r}")
+        del self.columns[old]
+        self.labels[column], self.columns[new] = new, column
+
+    def set_hidden(self, y: Label, hidden: bool) -> None:
+        (self.hidden.add if hidden else self.hidden.discard)(self.column(y))
+        self._find_silent()
+
+    def _find_silent(self) -> None:
+        self.silent = [i for i, count in enumerate(self.counts) if count == 0 or i in self.hidden]
+
+    def get_state(self) -> State:
+        labels = [plain_label(label) for label in self.labels]
+        return {"labels": labels, "counts": list(self.counts), "hidden": sorted(self.hidden)}
+
+    def set_state(self, state: State) -> None:
+        self.add(self.unseen(state["labels"]))
+        if not len(self) == len(state["labels"]) == len(state["counts"]):
+            raise FormatError("the stored classes do not match their counts")
+        for count in state["counts"]:
+            check_whole("a stored class count", count, low=0, high=2**62)
+        for column in state["hidden"]:
+            check_whole("a stored hidden class", column, low=0, high=len(self) - 1)
+        self.counts, self.hidden = list(state["counts"]), set(state["hidden"])
+        self._find_silent()

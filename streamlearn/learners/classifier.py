@@ -1,0 +1,253 @@
+"""What all classifiers share: labels, blocks and answers around a few hooks that see only arrays."""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from river import base
+
+from streamlearn.core.archive import State
+from streamlearn.core.errors import InputError
+from streamlearn.frames import Answer, Answers, Label, Samples
+from streamlearn.frames.labels import LABEL_TYPES
+from streamlearn.learners.classes import Classes
+from streamlearn.learners.stored import Stored
+
+
+class Scores(NamedTuple):
+    """`values` is (n, classes), highest for the best class. `novelty` is (n,), for learners that have it."""
+
+    values: np.ndarray
+    novelty: np.ndarray | None = None
+
+
+def as_samples(X: Any) -> Samples:
+    """A block that can be measured and sliced."""
+    if isinstance(X, list) or (isinstance(X, np.ndarray) and X.ndim > 0):
+        return X
+    if hasattr(X, "__array__") and np.ndim(X) > 0:
+        return np.asarray(X)
+    if not isinstance(X, Iterable) or isinstance(X, dict | str | np.ndarray):
+        raise InputError(f"a block is a sequence of samples or a stacked array, not {type(X).__name__}")
+    return list(X)
+
+
+def as_targets(y: Any, count: int) -> list[Any]:
+    """One target for each of `count` samples, as a list."""
+    if not isinstance(y, Iterable) or isinstance(y, str):
+        raise InputError(f"a block needs a sequence of labels, not {type(y).__name__}")
+    targets = y.tolist() if hasattr(y, "tolist") else list(y)
+    if not isinstance(targets, list) or len(targets) != count:
+        raise InputError(f"there are {count} samples but {np.size(targets)} labels")
+    return targets
+
+
+class Classifier(Stored, base.Classifier):
+    """A classifier that learns one sample or one block at a time, with the same results.
+
+    Subclasses fill in the hooks below. Everything is validated before a hook changes any state.
+    """
+
+    pairs = False  # whether a sample is a tuple of two frames
+    novelty_threshold = np.inf
+    _chunk = 1024  # samples that are prepared at once, which bounds the memory of a large block
+
+    def __init__(self) -> None:
+        self._classes = Classes()
+
+    @abstractmethod
+    def _inputs(self, X: Samples, first: Any) -> Any:
+        """Validate samples and turn them into what the other hooks take, changing nothing.
+
+        `first` is the first sample of the whole block, which settles the input format of a new learner.
+        """
+
+    @abstractmethod
+    def _grow(self, first: Any, classes: int) -> None:
+        """Get ready to learn, with room for `classes` classes. If this raises, nothing has changed."""
+
+    @abstractmethod
+    def _score(self, inputs: Any) -> Scores:
+        """Score inputs, changing no learned state."""
+
+    @abstractmethod
+    def _learn(self, inputs: Any, columns: np.ndarray, score: bool) -> Scores | None:
+        """Learn inputs in order. With `score`, give each one's scores from just before it was learned."""
+
+    def _probabilities(self, values: np.ndarray) -> np.ndarray:
+        """Turn scores into rows that sum to 1. Silent classes score -inf, and no row is all silent.
+
+        This reading suits scores that estimate one-hot targets: their positive parts, normalised.
+        """
+        top = values.max(axis=1, keepdims=True)
+        shares = np.where(top > 0, np.maximum(values, 0), values == top).astype(np.float64, copy=False)
+        return shares / shares.sum(axis=1, keepdims=True)
+
+    @property
+    def _multiclass(self) -> bool:
+        return True
+
+    @property
+    def class_counts(self) -> dict[Label, int]:
+        """How many examples of each class were taught, hidden classes included."""
+        return dict(zip(self._classes.labels, self._classes.counts, strict=True))
+
+    @property
+    def classes(self) -> list[Label]:
+        """The labels that can be predicted, in order of arrival."""
+        return self._by_label(self._classes.labels)
+
+    def rename_class(self, old: Label, new: Label) -> None:
+        self._classes.rename(old, new)
+
+    def hide_class(self, y: Label) -> None:
+        """Stop predicting a class. What was learned of it stays, and `show_class` brings it back."""
+        self._classes.set_hidden(y, True)
+
+    def show_class(self, y: Label) -> None:
+        self._classes.set_hidden(y, False)
+
+    def check_one(self, x: Any, y: Label = None) -> None:
+        """Raise what learning this sample would raise, or with no label, what predicting it would."""
+        self._inputs([x], x)
+        if y is not None:
+            self._classes.unseen([y])
+
+    def observe_many(self, X: Samples) -> None:
+        """Take unlabelled samples. Only a learner with a warm-up has a use for them."""
+
+    def learn_one(self, x: Any, y: Label) -> None:
+        column = self._classes.columns.get(y) if isinstance(y, LABEL_TYPES) else None
+        if column is None:
+            self.learn_many([x], [y])
+        else:
+            self._learn_known(x, column)
+            self._classes.count(column, 1)
+
+    def _learn_known(self, x: Any, column: int) -> None:
+        """Learn one sample of a known class. Override it, and `_score_one`, for a shorter way to the kernels."""
+        inputs = self._inputs([x], x)
+        self._grow(x, len(self._classes))
+        self._learn(inputs, np.array([column]), False)
+
+    def _score_one(self, x: Any) -> np.ndarray:
+        """One sample's scores, (classes,), from a learner that has classes."""
+        return self._score(self._inputs([x], x)).values[0]
+
+    def predict_one(self, x: Any, **_: Any) -> Label:
+        """The best label, or None before any was taught."""
+        if self._classes.silent or not self._classes.labels:
+            return self.predict_many([x])[0]
+        return self._classes.labels[self._score_one(x).argmax()]
+
+    def predict_proba_one(self, x: Any, **_: Any) -> dict[Label, float]:
+        return self.predict_proba_many([x])[0]
+
+    def score_one(self, x: Any) -> dict[Label, float]:
+        """Each class's raw score. Unlike probabilities, several can be high at once."""
+        return self.score_many([x])[0]
+
+    def answer_one(self, x: Any) -> Answer:
+        return self.answer_many([x])[0]
+
+    def learn_many(self, X: Samples, y: Iterable[Label]) -> None:
+        for _ in self._learn_chunks(X, y, False):
+            pass
+
+    def predict_many(self, X: Samples) -> list[Label]:
+        return [label for scores in self._score_chunks(X) for label in self._best(scores.values)]
+
+    def predict_proba_many(self, X: Samples) -> list[dict[Label, float]]:
+        chunks = self._score_chunks(X)
+        return self._as_dicts(self._probabilities(v) if self.classes else v for v, _ in chunks)
+
+    def score_many(self, X: Samples) -> list[dict[Label, float]]:
+        return self._as_dicts(scores.values for scores in self._score_chunks(X))
+
+    def answer_many(self, X: Samples) -> Answers:
+        """Label, confidence and the unknown flag for each sample."""
+        return self._answers(self._score_chunks(X))
+
+    def predict_learn_many(self, X: Samples, y: Iterable[Label]) -> list[Label]:
+        """What `predict_one` then `learn_one` would give, sample by sample."""
+        return [label for scores in self._learn_chunks(X, y, True) for label in self._best(scores.values)]
+
+    def answer_learn_many(self, X: Samples, y: Iterable[Label]) -> Answers:
+        """What `answer_one` then `learn_one` would give, sample by sample."""
+        return self._answers(self._learn_chunks(X, y, True))
+
+    def _score_chunks(self, X: Samples) -> Iterator[Scores]:
+        X = as_samples(X)
+        for start in range(0, len(X), self._chunk):
+            chunk = X[start : start + self._chunk]
+            inputs = self._inputs(chunk, X[0])
+            if len(self._classes.silent) == len(self._classes):
+                yield Scores(np.full((len(chunk), len(self._classes)), -np.inf))
+                continue
+            scores = self._score(inputs)
+            if self._classes.silent:
+                scores.values[:, self._classes.silent] = -np.inf
+            yield scores
+
+    def _check_block(self, X: Samples) -> None:
+        """Validate all of a block that is too long to prepare at once."""
+        for start in range(0, len(X), self._chunk):
+            self._inputs(X[start : start + self._chunk], X[0])
+
+    def _learn_chunks(self, X: Samples, y: Iterable[Label], score: bool) -> Iterator[Scores]:
+        X, classes = as_samples(X), self._classes
+        labels = as_targets(y, len(X))
+        new = classes.unseen(labels)
+        if len(X) > self._chunk:
+            self._check_block(X)
+        for start in range(0, len(X), self._chunk):
+            inputs = self._inputs(X[start : start + self._chunk], X[0])
+            if start == 0:
+                self._grow(X[0], len(classes) + len(new))
+                classes.add(new)
+            chunk = labels[start : start + self._chunk]
+            columns = np.fromiter(map(classes.columns.__getitem__, chunk), np.int64, len(chunk))
+            scores = self._learn(inputs, columns, score)
+            if scores is not None:
+                for column in classes.silent:  # a new class speaks from the sample after its first
+                    taught = () if column in classes.hidden else np.flatnonzero(columns == column)
+                    scores.values[: taught[0] + 1 if len(taught) else None, column] = -np.inf
+            classes.count_many(columns)
+            if scores is not None:
+                yield scores
+
+    def _best(self, values: np.ndarray) -> list[Label]:
+        if not values.size:
+            return [None] * len(values)
+        best = values.argmax(axis=1)
+        best[values[np.arange(len(best)), best] == -np.inf] = -1
+        return list(map([*self._classes.labels, None].__getitem__, best.tolist()))
+
+    def _answers(self, chunks: Iterable[Scores]) -> Answers:
+        labels: list[Label] = []
+        confidence, unknown = [np.zeros(0)], [np.zeros(0, bool)]
+        for values, novelty in chunks:
+            labels += self._best(values)
+            spoken = (values > -np.inf).any(axis=1)
+            confidence.append(np.zeros(len(values)))
+            if spoken.any():
+                confidence[-1][spoken] = self._probabilities(values[spoken]).max(axis=1)
+            unknown.append(~spoken if novelty is None else ~spoken | (novelty > self.novelty_threshold))
+        return Answers(labels, np.concatenate(confidence), np.concatenate(unknown))
+
+    def _by_label(self, row: list[Any]) -> list[Any]:
+        """The entries of the classes that are not silent."""
+        silent = set(self._classes.silent)
+        return [entry for column, entry in enumerate(row) if column not in silent]
+
+    def _as_dicts(self, chunks: Iterable[np.ndarray]) -> list[dict[Label, float]]:
+        labels = self.classes
+        rows = (row for chunk in chunks for row in np.delete(chunk, self._classes.silent, axis=1).tolist())
+        return [dict(zip(labels, row, strict=True)) for row in rows]
+
+    def _get_state(self) -> State:
+        return {"classes": self._classes.get_state()}
+
+    def _set_state(self, state: State) -> None:
+        self._classes.set_state(state["classes"])

@@ -1,0 +1,1 @@
+"""Linear layers from features to scores. They know arrays and nothing else."""

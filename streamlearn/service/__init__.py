@@ -1,0 +1,1 @@
+"""The durable engine and its network loop."""
