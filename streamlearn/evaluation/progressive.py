@@ -1,0 +1,197 @@
+"""The one progressive step: predict, score, then learn, a block at a time."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, fields
+from itertools import groupby
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from streamlearn.core.archive import State
+from streamlearn.core.errors import InputError, check_whole
+from streamlearn.frames import Answers, Label, Samples, plain_label
+
+
+class Learner(Protocol):
+    """What the step needs of a model. A call that raises an `InputError` must have changed nothing.
+
+    While `observe_many` can still change its answers, a model says so with a `warm_up_left` above 0.
+    """
+
+    def answer_many(self, X: Samples) -> Answers: ...
+
+    def answer_learn_many(self, X: Samples, y: list[Label]) -> Answers: ...
+
+    def observe_many(self, X: Samples) -> None: ...
+
+
+@dataclass
+class Score:
+    """Running counts, and accuracy beside its two trivial baselines.
+
+    As in river, a prediction of None is not scored. The baselines are river's `NoChangeClassifier` and
+    `PriorClassifier`, scored on the same samples as the model.
+
+    >>> score = Score()
+    >>> score.add([None, "cat", "dog", "dog"], ["cat", "cat", "dog", "cat"])
+    >>> score.scored, score.correct, score.repeat_correct, score.majority_correct
+    (3, 2, 1, 2)
+    """
+
+    samples: int = 0  # predicted, with or without a label
+    learned: int = 0
+    rejected: int = 0
+    scored: int = 0
+    correct: int = 0
+    repeat_correct: int = 0
+    majority_correct: int = 0
+    _last: Label = None
+    _majority: Label = None
+    # For each label, its count and minus its order of arrival: the largest tally is the majority.
+    _tallies: dict[Label, list[int]] = field(default_factory=dict)
+
+    def add(self, predicted: Sequence[Label], y: Sequence[Label]) -> None:
+        """Score predictions that were made before their labels `y` were learned."""
+        last, majority, tallies = self._last, self._majority, self._tallies
+        best = tallies.get(majority, [])
+        scored = correct = repeats = majorities = 0
+        for guess, label in zip(predicted, y, strict=True):
+            if guess is not None:
+                scored += 1
+                if guess == label:
+                    correct += 1
+                if last == label:
+                    repeats += 1
+                if majority == label:
+                    majorities += 1
+            last = label
+            tally = tallies.get(label) or tallies.setdefault(label, [0, -len(tallies)])
+            tally[0] += 1
+            if tally > best:
+                majority, best = label, tally
+        self._last, self._majority = last, majority
+        self.scored += scored
+        self.correct += correct
+        self.repeat_correct += repeats
+        self.majority_correct += majorities
+
+    def rename(self, old: Label, new: Label) -> None:
+        """Follow a class that the model has renamed."""
+        if old in self._tallies:
+            self._tallies[new] = self._tallies.pop(old)
+            self._last = new if self._last == old else self._last
+            self._find_majority()
+
+    def _find_majority(self) -> None:
+        self._majority = max(self._tallies, key=self._tallies.__getitem__, default=None)
+
+    @property
+    def accuracy(self) -> float:
+        return self.correct / max(1, self.scored)
+
+    @property
+    def repeat_accuracy(self) -> float:
+        """The accuracy of always answering the last label."""
+        return self.repeat_correct / max(1, self.scored)
+
+    @property
+    def majority_accuracy(self) -> float:
+        """The accuracy of always answering the commonest label so far."""
+        return self.majority_correct / max(1, self.scored)
+
+    def summary(self) -> dict[str, Any]:
+        names = "samples learned scored rejected accuracy repeat_accuracy majority_accuracy"
+        return {name: getattr(self, name) for name in names.split()}
+
+    def get_state(self) -> State:
+        return {
+            **{name: getattr(self, name) for name in _COUNTS},
+            "last": None if self._last is None else plain_label(self._last),
+            "tallies": [[plain_label(label), *tally] for label, tally in self._tallies.items()],
+        }
+
+    def set_state(self, state: State) -> None:
+        for name in _COUNTS:
+            check_whole(f"the stored count {name!r}", state[name], low=0, high=2**62)
+            setattr(self, name, state[name])
+        self._last = None if state["last"] is None else plain_label(state["last"])
+        self._tallies = {plain_label(label): [int(count), int(age)] for label, count, age in state["tallies"]}
+        self._find_majority()
+
+
+_COUNTS = [entry.name for entry in fields(Score) if not entry.name.startswith("_")]
+
+
+class Outcome(NamedTuple):
+    """An answer for each sample of a block, and by index, why samples were rejected (and answered None)."""
+
+    answers: Answers
+    rejected: dict[int, str]
+
+
+def step(model: Learner, X: Samples, y: list[Label], score: Score) -> Outcome:
+    """Predict each sample, score it, then learn it: the same results however the stream is cut into blocks.
+
+    A sample whose label is None is predicted and observed, never learned. A sample that the model refuses is
+    counted as rejected, and the rest of the block goes on.
+    """
+
+    def run(start: int, stop: int) -> Answers:
+        samples, labels = X[start:stop], y[start:stop]
+        if labels[0] is None:
+            answers = model.answer_many(samples)
+            model.observe_many(samples)
+        else:
+            answers = model.answer_learn_many(samples, labels)
+            score.add(answers.labels, labels)
+            score.learned += len(labels)
+        score.samples += len(labels)
+        return answers
+
+    outcome = sift(run, _runs(model, y))
+    score.rejected += len(outcome.rejected)
+    return outcome
+
+
+def sift(run: Callable[[int, int], Answers], ranges: Iterator[tuple[int, int]]) -> Outcome:
+    """Call `run(start, stop)` on each range, halving one that is refused until the bad samples stand alone."""
+    parts: list[Answers] = []
+    rejected: dict[int, str] = {}
+    for whole in ranges:
+        waiting = [whole]
+        while waiting:
+            start, stop = waiting.pop()
+            try:
+                parts.append(run(start, stop))
+            except InputError as error:
+                if stop - start > 1:
+                    waiting += [((start + stop) // 2, stop), (start, (start + stop) // 2)]
+                else:
+                    rejected[start] = str(error)
+                    parts.append(Answers([None], np.zeros(1), np.ones(1, bool)))
+    return Outcome(_joined(parts), rejected)
+
+
+def _runs(model: Learner, y: list[Label]) -> Iterator[tuple[int, int]]:
+    """Ranges that are all labelled or all unlabelled. Unlabelled samples go singly during a warm-up."""
+    if y and None not in y:
+        yield 0, len(y)
+        return
+    start = 0
+    for unlabelled, group in groupby(label is None for label in y):
+        stop = start + len(list(group))
+        while unlabelled and start < stop - 1 and getattr(model, "warm_up_left", 0):
+            yield start, start + 1
+            start += 1
+        yield start, stop
+        start = stop
+
+
+def _joined(parts: list[Answers]) -> Answers:
+    if len(parts) == 1:
+        return parts[0]
+    return Answers(
+        [label for part in parts for label in part.labels],
+        np.concatenate([np.zeros(0), *(part.confidence for part in parts)]),
+        np.concatenate([np.zeros(0, bool), *(part.unknown for part in parts)]),
+    )
