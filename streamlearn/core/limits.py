@@ -6,6 +6,8 @@ MAX_PIXELS = 60_000_000  # in one frame; phone cameras reach 50 million
 MAX_FRAME_BYTES = 256 * 2**20
 MAX_LABEL_CHARACTERS = 256
 MAX_CLASSES = 10_000
+MAX_SAMPLES = 20_000_000  # in an IDX file or a stream of pairs
+MAX_IDX_BYTES = 4 * 2**30
 MAX_MODEL_BYTES = 4 * 2**30
 
 
