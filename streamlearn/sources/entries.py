@@ -1,0 +1,119 @@
+"""An entry of a recording, and its checksummed row. Nothing here does any I/O."""
+
+import json
+import math
+import zlib
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamlearn.core.errors import FormatError, InputError, LimitError, check_whole
+from streamlearn.core.limits import MAX_LABEL_CHARACTERS
+from streamlearn.frames import Depth, Frame, Label, Sample, check_sample, check_size, plain_label
+from streamlearn.sources.indexed import frames_of, pixels_of
+
+FRAME = "frame"
+FIELDS = "id, kind, time, camera, number, burst, label, data, layout, pixels_crc, crc"
+MAX_JSON_BYTES = 16 * 2**20
+_DTYPES = frozenset(np.dtype(code).newbyteorder(order).str for code in "?bBhHiIqQefd" for order in "<>")
+
+
+class Entry(NamedTuple):
+    """A sample or an event. `number` is the frame's number at its camera, and `data` any JSON object."""
+
+    id: int
+    kind: str
+    time: float
+    camera: str
+    number: int | None
+    burst: int | None
+    y: Label
+    data: dict[str, Any]
+    x: Sample | None
+
+
+def to_json(value: object) -> str:
+    def plain(item: object) -> object:
+        if not isinstance(item, np.generic):
+            raise InputError(f"a recording cannot hold a {type(item).__name__} among its JSON values")
+        return item.item()
+
+    text = json.dumps(value, default=plain, separators=(",", ":"))
+    if len(text) > MAX_JSON_BYTES:
+        raise LimitError(f"{len(text):,} bytes of JSON cannot be recorded; the limit is {MAX_JSON_BYTES:,}")
+    return text
+
+
+def to_row(entry: Entry) -> tuple[Any, ...]:
+    """The values of `FIELDS`, then the pixels."""
+    for name, text in (("kind", entry.kind), ("camera", entry.camera)):
+        if not isinstance(text, str) or len(text) > MAX_LABEL_CHARACTERS:
+            raise InputError(f"an entry's {name} is text of at most {MAX_LABEL_CHARACTERS} characters")
+    for name, whole in (("number", entry.number), ("burst", entry.burst)):
+        if whole is not None:
+            check_whole(f"an entry's {name}", whole, 0, 2**63 - 1)
+    if not math.isfinite(entry.time):
+        raise InputError(f"an entry's time must be finite, not {entry.time}")
+    layout, pixels = (None, None) if entry.x is None and entry.kind != FRAME else _pack(entry.x)
+    fields = (
+        entry.id,
+        entry.kind,
+        float(entry.time) + 0.0,  # SQLite drops the sign of a zero
+        entry.camera.encode(errors="backslashreplace").decode(),
+        None if entry.number is None else int(entry.number),
+        None if entry.burst is None else int(entry.burst),
+        None if entry.y is None else json.dumps(plain_label(entry.y)),
+        to_json(entry.data) if entry.data else None,
+        layout,
+        zlib.crc32(pixels or b""),
+    )
+    return *fields, _crc(fields), pixels
+
+
+def from_row(row: tuple[Any, ...]) -> Entry:
+    """The entry in a row, which may lack its last column, the pixels."""
+    id, kind, time, camera, number, burst, label, data, layout, pixels_crc, crc, *pixels = row
+    try:
+        if _crc(row[:10]) != crc or (pixels and zlib.crc32(pixels[0] or b"") != pixels_crc):
+            raise FormatError("it fails its checksum")
+        x = _unpack(layout, pixels[0]) if pixels and (layout or kind == FRAME) else None
+        y = None if label is None else plain_label(_from_json(label))
+        return Entry(id, kind, float(time), camera, number, burst, y, dict(json.loads(data or "{}")), x)
+    except LimitError as error:
+        raise LimitError(f"entry {id}: {error}") from None
+    except (LookupError, RecursionError, TypeError, ValueError) as error:
+        raise FormatError(f"entry {id} is damaged: {error}") from None
+
+
+_from_json = lru_cache(1024)(json.loads)  # labels and layouts repeat
+
+
+def _crc(fields: tuple[Any, ...]) -> int:
+    return zlib.crc32(json.dumps(fields).encode())
+
+
+def _pack(x: Any) -> tuple[str, bytes]:
+    check_sample(x)
+    arrays = [np.asarray(pixels_of(frame)) for frame in frames_of(x)]
+    layout = []
+    for frame, array in zip(frames_of(x), arrays, strict=True):
+        if array.dtype.str not in _DTYPES:
+            raise InputError(f"{array.dtype} pixels differ between machines and cannot be recorded")
+        layout.append([array.dtype.str, array.shape, getattr(frame, "units_per_metre", None)])
+    return json.dumps(layout), b"".join(array.tobytes() for array in arrays)
+
+
+def _unpack(layout: str, pixels: bytes) -> Sample:
+    frames: list[Frame] = []
+    offset = 0
+    for dtype, shape, units_per_metre in _from_json(layout):
+        if dtype not in _DTYPES or shape[2:] not in ([], [1], [3]) or len(frames) == 2:
+            raise FormatError("it holds neither a frame nor a pair")
+        check_size(shape[0], shape[1])
+        array = np.frombuffer(pixels, dtype, math.prod(shape), offset).reshape(shape).copy()
+        frames.append(array if units_per_metre is None else Depth(array, units_per_metre))
+        offset += array.nbytes
+    if offset != len(pixels):
+        raise FormatError("its pixels do not match their layout")
+    return frames[0] if len(frames) == 1 else (frames[0], frames[1])

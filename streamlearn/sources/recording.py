@@ -1,0 +1,232 @@
+"""The SQLite file behind recordings and the engine's journal: frames and events in one numbered sequence.
+
+docs/sources.md describes the format. `recorded.RecordedSource` reads such a file as a source.
+"""
+
+import errno
+import json
+import sqlite3
+import threading
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from time import time as now
+from typing import Any, Self
+
+from streamlearn.core.archive import StrPath
+from streamlearn.core.errors import FormatError, InputError
+from streamlearn.core.limits import MAX_FRAME_BYTES
+from streamlearn.frames import Label, Sample
+from streamlearn.sources.entries import FIELDS, FRAME, MAX_JSON_BYTES, Entry, from_row, to_json, to_row
+
+VERSION = 1
+APPLICATION_ID = int.from_bytes(b"SLRN")
+_SCHEMA = (
+    "CREATE TABLE entries (id INTEGER PRIMARY KEY AUTOINCREMENT, kind TEXT NOT NULL, time REAL NOT NULL, "
+    "camera TEXT NOT NULL, number INTEGER, burst INTEGER, label TEXT, data TEXT, layout TEXT, "
+    "pixels_crc INTEGER NOT NULL, crc INTEGER NOT NULL, pixels BLOB)",
+    "CREATE INDEX bursts ON entries (burst) WHERE burst IS NOT NULL",
+    "CREATE TABLE metadata (json TEXT NOT NULL, crc INTEGER NOT NULL)",
+)
+_SEQUENCE = "CREATE TABLE sqlite_sequence(name,seq)"  # SQLite's own, which keeps ids from being reused
+_LAST = 2**63 - 1
+_PAGE = 1024  # rows fetched at once when pixels are left out
+_ERRNO = {
+    sqlite3.SQLITE_FULL: errno.ENOSPC,
+    sqlite3.SQLITE_IOERR: errno.EIO,
+    sqlite3.SQLITE_BUSY: errno.EBUSY,
+    sqlite3.SQLITE_READONLY: errno.EACCES,
+    sqlite3.SQLITE_CANTOPEN: errno.EACCES,
+}
+
+
+class Recording:
+    """An open recording. With `write` it is created if need be, and new entries follow the old ones.
+
+    A change is on the disk when its call returns, or inside `batch()`, when that block ends. A change that
+    fails raises OSError and leaves nothing behind. Threads may share one Recording, and other processes may
+    read the file meanwhile.
+    """
+
+    def __init__(self, path: StrPath, *, write: bool = False) -> None:
+        self.path, self._write, self._lock, self._depth = Path(path).resolve(), write, threading.RLock(), 0
+        if not (write or self.path.is_file()):
+            raise InputError(f"there is no recording {self.path}")
+        with self._guard():
+            address = f"{self.path.as_uri()}?mode={'rwc' if write else 'ro'}"
+            self._db = sqlite3.connect(address, 30, isolation_level=None, check_same_thread=False, uri=True)
+            try:
+                self._start()
+            except BaseException:
+                self._db.close()
+                raise
+
+    def _start(self) -> None:
+        self._db.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, 2 * MAX_FRAME_BYTES + 2 * MAX_JSON_BYTES)
+        self._db.execute("PRAGMA cell_size_check = ON")
+        self._db.execute("PRAGMA synchronous = FULL")
+        if self._write and not self._value("PRAGMA page_count"):
+            self._db.execute("PRAGMA page_size = 16384")
+            with self.batch():
+                for statement in _SCHEMA:
+                    self._db.execute(statement)
+                self._db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+                self._db.execute(f"PRAGMA user_version = {VERSION}")
+        if self._value("PRAGMA application_id") != APPLICATION_ID:
+            raise FormatError(f"{self.path} is not a streamlearn recording")
+        if (version := self._value("PRAGMA user_version")) != VERSION:
+            raise FormatError(
+                f"{self.path} has format version {version}, newer than {VERSION}: upgrade streamlearn"
+            )
+        # A view or a trigger under one of our names could make any query run for ever.
+        if {sql for (sql,) in self._query("SELECT sql FROM sqlite_master")} != {*_SCHEMA, _SEQUENCE}:
+            raise FormatError(f"{self.path} is damaged: its tables are not those of a recording")
+        if self._write:
+            self._db.execute("PRAGMA journal_mode = WAL")
+            self._db.execute(f"PRAGMA journal_size_limit = {16 * 2**20}")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Close the file. A writer with no readers leaves it as one file that a read-only disk can hold."""
+        with self._lock:
+            if self._write:
+                with suppress(sqlite3.Error):  # all is committed, and the next writer will tidy up
+                    self._db.execute("PRAGMA busy_timeout = 0")
+                    self._db.execute("PRAGMA journal_mode = DELETE")
+            self._db.close()
+
+    @contextmanager
+    def batch(self) -> Iterator[None]:
+        """Make the changes inside durable together, with one sync. On an exception, none of them is made."""
+        with self._guard():
+            self._depth += 1
+            try:
+                if self._depth == 1:
+                    self._db.execute("BEGIN IMMEDIATE")
+                elif not self._db.in_transaction:
+                    raise OSError(errno.EIO, f"cannot write {self.path}: an earlier error undid this batch")
+                yield
+                if self._depth == 1:
+                    self._db.execute("COMMIT")
+            finally:
+                self._depth -= 1
+                if not self._depth:
+                    self._db.rollback()
+
+    def append(
+        self,
+        x: Sample | None,
+        y: Label = None,
+        *,
+        kind: str = FRAME,
+        time: float | None = None,
+        camera: str = "",
+        number: int | None = None,
+        burst: int | None = None,
+        data: dict[str, Any] | None = None,
+    ) -> int:
+        """Add an entry and give its id. `x` is None for an event. `time` is now unless given."""
+        with self.batch():
+            when = now() if time is None else time
+            entry = Entry(self.last_id + 1, kind, when, camera, number, burst, y, data or {}, x)
+            row = to_row(entry)
+            self._db.execute(f"INSERT INTO entries VALUES ({', '.join('?' * len(row))})", row)
+        return entry.id
+
+    def note(self, kind: str, **data: Any) -> int:
+        """Add an event, such as `note("rename", old="cup", new="mug")`. `recorded` lists those it applies."""
+        return self.append(None, kind=kind, data=data)
+
+    @property
+    def last_id(self) -> int:
+        """The highest id ever given, even if that entry was deleted; 0 before the first."""
+        return self._value("SELECT CAST(coalesce(max(seq), 0) AS INTEGER) FROM sqlite_sequence")
+
+    @property
+    def first_id(self) -> int | None:
+        return self._value("SELECT min(id) FROM entries")
+
+    @property
+    def size(self) -> int:
+        """Bytes in use. The space of deleted entries is reused, so the file stays at its largest size."""
+        pages = self._value("PRAGMA page_count") - self._value("PRAGMA freelist_count")
+        return pages * self._value("PRAGMA page_size")
+
+    def entry(self, id: int, *, pixels: bool = True) -> Entry:
+        """The entry with this id."""
+        for entry in self.entries(id, id, pixels=pixels):
+            return entry
+        raise InputError(f"{self.path} has no entry {id}")
+
+    def entries(
+        self, first: int = 1, last: int = _LAST, *, burst: int | None = None, pixels: bool = True
+    ) -> Iterator[Entry]:
+        """Entries `first` to `last` inclusive. Without `pixels` this is quick, and each `x` is None."""
+        for row in self.rows(first, last, burst=burst, pixels=pixels):
+            try:
+                yield from_row(row)
+            except InputError as error:
+                raise type(error)(f"{self.path}: {error}") from None
+
+    def rows(
+        self, first: int = 1, last: int = _LAST, *, burst: int | None = None, pixels: bool = True
+    ) -> Iterator[tuple[Any, ...]]:
+        """Entries as stored, unchecked. No lock is held between rows, so the reader may write meanwhile."""
+        query = (
+            f"SELECT {FIELDS}{', pixels' * pixels} FROM entries WHERE id BETWEEN ?1 AND ?2 AND "
+            f"{'?3 IS NULL' if burst is None else 'burst = ?3'} ORDER BY id LIMIT {1 if pixels else _PAGE}"
+        )
+        while first <= last and (rows := self._query(query, int(first), int(last), burst)):
+            if rows[-1][0] < first:
+                raise FormatError(f"{self.path} is damaged: its entries are out of order")
+            yield from rows
+            first = rows[-1][0] + 1
+
+    def delete(self, ids: range | Iterable[int]) -> None:
+        """Delete entries. Their ids are never given again."""
+        whole = isinstance(ids, range) and ids.step == 1
+        spans = [(ids.start, ids.stop - 1)] if whole else [(int(id), int(id)) for id in ids]  # type: ignore[union-attr]
+        with self.batch():
+            self._db.executemany("DELETE FROM entries WHERE id BETWEEN ? AND ?", spans)
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        """A JSON object about the whole recording. Assign to this property to store one."""
+        for text, crc in self._query("SELECT json, crc FROM metadata"):
+            if not isinstance(text, str) or zlib.crc32(text.encode()) != crc:
+                raise FormatError(f"{self.path} is damaged: its metadata fails its checksum")
+            return json.loads(text)
+        return {}
+
+    @metadata.setter
+    def metadata(self, value: dict[str, Any]) -> None:
+        text = to_json(value)
+        with self.batch():
+            self._db.execute("DELETE FROM metadata")
+            self._db.execute("INSERT INTO metadata VALUES (?, ?)", (text, zlib.crc32(text.encode())))
+
+    def _query(self, query: str, *values: object) -> list[tuple[Any, ...]]:
+        with self._guard():
+            return self._db.execute(query, values).fetchall()
+
+    def _value(self, query: str) -> Any:
+        return self._query(query)[0][0]
+
+    @contextmanager
+    def _guard(self) -> Iterator[None]:
+        """Hold the lock, and tell the disk's failures from the file's."""
+        with self._lock:
+            try:
+                yield
+            except sqlite3.ProgrammingError:
+                raise
+            except (sqlite3.Error, UnicodeDecodeError) as error:
+                if number := _ERRNO.get(getattr(error, "sqlite_errorcode", 0) & 0xFF):
+                    raise OSError(number, f"cannot use the recording {self.path}: {error}") from error
+                raise FormatError(f"{self.path} is damaged or is not a recording ({error})") from error
