@@ -4,14 +4,20 @@ from typing import Any
 
 # The estimators that a stored file may name, and the module of each.
 ESTIMATORS = {
+    "CNNClassifier": "baselines.cnn",
     "DeepSOMClassifier": "learners.deep_som",
     "EncoderClassifier": "learners.encoder",
+    "NearestMeanClassifier": "baselines.means",
     "PatchSOMClassifier": "learners.patch_som",
+    "PixelThresholdClassifier": "baselines.thresholds",
     "RLSClassifier": "learners.rls",
     "RLSRegressor": "learners.rls",
     "ReservoirPairClassifier": "learners.reservoir",
     "SOM": "learners.som",
+    "SecondImageClassifier": "baselines.second_image",
     "SiameseClassifier": "baselines.siamese",
+    "StreamingLDAClassifier": "baselines.means",
+    "TorchClassifier": "baselines.module",
 }
 
 # What `streamlearn.NAME` gives.
@@ -37,5 +43,11 @@ MODELS: dict[str, tuple[str, dict[str, Any]]] = {
     "siamese-base": ("SiameseClassifier", {"architecture": "base"}),
     "siamese-deep": ("SiameseClassifier", {"architecture": "deep"}),
     "siamese-conv": ("SiameseClassifier", {"architecture": "conv"}),
+    "nearest-mean": ("NearestMeanClassifier", {}),
+    "streaming-lda": ("StreamingLDAClassifier", {}),
+    "cnn": ("CNNClassifier", {}),
+    "cnn-replay": ("CNNClassifier", {"memory": 500}),
+    "pixel-threshold": ("PixelThresholdClassifier", {}),
+    "second-image": ("SecondImageClassifier", {}),
 }
 DEFAULT_MODEL = "patch-som"
