@@ -17,6 +17,8 @@ from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 from numpy.typing import DTypeLike
 
+from streamlearn.core.jit import inline
+
 _FEATURES = binding.get_host_cpu_features().flatten() if config.CPU_FEATURES is None else config.CPU_FEATURES
 # The variable lets the tests run the wide layout on any machine. It needs a NUMBA_CACHE_DIR of its own.
 VECTOR_BYTES = int(os.environ.get("STREAMLEARN_VECTOR_BYTES", 64 if "+avx512f" in _FEATURES else 32))
@@ -160,3 +162,10 @@ _operator(operator.add, _binary(ir.IRBuilder.fadd))
 _operator(operator.sub, _binary(ir.IRBuilder.fsub))
 _operator(operator.mul, _binary(ir.IRBuilder.fmul))
 _operator(operator.truediv, _binary(ir.IRBuilder.fdiv))
+
+
+@inline
+def copy(source: np.ndarray, target: np.ndarray) -> None:
+    """Copy to the start of `target`. Slice assignment compiles to a far slower loop."""
+    for i in range(len(source)):
+        target[i] = source[i]

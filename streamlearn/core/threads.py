@@ -4,13 +4,17 @@ There are as many threads as `NUMBA_NUM_THREADS` says, by default one for each c
 """
 
 import os
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
+from itertools import chain
+from typing import TypeVar
 
 from numba import config
 
 THREADS: int = config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+Job = TypeVar("Job")
 
 
 @cache
@@ -37,3 +41,17 @@ def share(work: Callable[[int, int], object], count: int, grain: int) -> None:
         wait(others)
     for other in others:
         other.result()
+
+
+def relay(work: Callable[[Job, int], object], jobs: Iterable[Job], stages: int) -> None:
+    """Pass each job through `work(job, stage)` for every stage. A stage takes its jobs in order, one at a time."""
+    line: deque[Job | None] = deque([None] * stages, maxlen=stages)
+
+    def run(start: int, stop: int) -> None:
+        for stage in range(start, stop):
+            if (job := line[stage]) is not None:
+                work(job, stage)
+
+    for job in chain(jobs, [None] * (stages - 1)):
+        line.appendleft(job)
+        share(run, stages, 1)

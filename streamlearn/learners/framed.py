@@ -80,9 +80,10 @@ class FrameClassifier(Classifier):
         return [frame for x in X for frame in _pair(x)]
 
     def _inputs(self, X: Samples, first: Any) -> np.ndarray:
-        target = self._format_for(first)
-        frames = prepare(self._frames(X), target)
-        return frames.reshape(len(X), 2, *target.shape) if self.pairs else frames
+        target = self.format or self._format_for(first)
+        if not self.pairs:
+            return prepare(X, target)
+        return prepare(self._frames(X), target).reshape(len(X), 2, *target.shape)
 
     def _check_block(self, X: Samples) -> None:
         if isinstance(X, np.ndarray) and X.dtype == np.uint8:

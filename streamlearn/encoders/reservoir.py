@@ -1,0 +1,200 @@
+"""A fixed sparse tanh network that reads a picture column by column.
+
+    r(t + 1) = tanh(W_in u(t) + W r(t) + b),    r(0) = 0        (Krishnagopal, Aloimonos and Girvan, Eq. 1)
+
+The links of W lie on randomly chosen diagonals, which wrap around: unit i hears units i + shift, each with a
+random weight of its own. A vector of units then reads a vector of states, so a single picture runs at the
+speed that scattered links reach only with a different picture in each lane.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from numba import float32, int64
+
+from streamlearn.core import simd
+from streamlearn.core.archive import State, fill
+from streamlearn.core.errors import FormatError
+from streamlearn.core.jit import inline, kernel, reads, writes
+from streamlearn.core.limits import check_model_bytes
+from streamlearn.core.simd import LANES32, aligned_zeros, fma, load, round_up, splat, spread, store
+from streamlearn.core.threads import share
+
+BAND = 8 * LANES32  # units that are summed at once, in eight registers
+# tanh(x) = x P(x^2) / Q(x^2), fitted for least largest error on |x| <= 7.6. Beyond that, tanh is within 5e-7 of 1.
+_P = (1.5864933e-08, 2.22940236e-05, 0.00359409413, 0.13462993, 0.999999982)
+_Q = (8.7632167e-07, 0.000344921316, 0.0262485867, 0.467963187, 1.0)
+
+
+@inline
+def _polynomial(coefficients: tuple[float, ...], x: Any) -> Any:
+    y = splat(np.float32(coefficients[0]))
+    for k in range(1, len(coefficients)):
+        y = fma(y, x, splat(np.float32(coefficients[k])))
+    return y
+
+
+@inline
+def _tanh(x: Any) -> Any:
+    x = simd.minimum(simd.maximum(x, splat(np.float32(-7.6))), splat(np.float32(7.6)))
+    return x * _polynomial(_P, x * x) / _polynomial(_Q, x * x)
+
+
+@inline
+def _get(array: np.ndarray, at: int) -> Any:
+    """A band, in registers."""
+    step = LANES32
+    return (
+        load(array, at), load(array, at + step), load(array, at + 2 * step), load(array, at + 3 * step),
+        load(array, at + 4 * step), load(array, at + 5 * step), load(array, at + 6 * step), load(array, at + 7 * step),
+    )  # fmt: skip
+
+
+@inline
+def _put(array: np.ndarray, at: int, band: Any) -> None:
+    for k in range(8):
+        store(array, at + k * LANES32, band[k])
+
+
+@inline
+def _fma(a: Any, b: Any, c: Any) -> Any:
+    return (
+        fma(a[0], b[0], c[0]), fma(a[1], b[1], c[1]), fma(a[2], b[2], c[2]), fma(a[3], b[3], c[3]),
+        fma(a[4], b[4], c[4]), fma(a[5], b[5], c[5]), fma(a[6], b[6], c[6]), fma(a[7], b[7], c[7]),
+    )  # fmt: skip
+
+
+@inline
+def _same(v: Any) -> Any:
+    return v, v, v, v, v, v, v, v
+
+
+@kernel((reads(float32, 3), reads(int64), writes(float32), int64, writes(float32), int64))
+def _add_echo(
+    W: np.ndarray, shifts: np.ndarray, ring: np.ndarray, units: int, drive: np.ndarray, turn: int
+) -> None:
+    """drive += W r, for the state r at the start of `ring`, which has room for it twice and a band more.
+
+    Odd turns go through the bands backwards, to start on the weights that are still in the cache.
+    """
+    simd.copy(ring[:units], ring[units:])
+    for step in range(len(W)):
+        band = len(W) - 1 - step if turn % 2 else step
+        sums, start = _get(drive, band * BAND), band * len(shifts) * BAND
+        for k in range(len(shifts)):
+            sums = _fma(_get(W, start + k * BAND), _get(ring, band * BAND + shifts[k]), sums)
+        _put(drive, band * BAND, sums)
+
+
+@kernel((reads(float32, 3), reads(int64), reads(float32, 3), reads(float32, 3), writes(float32, 3)))
+def _run(W: np.ndarray, shifts: np.ndarray, W_in: np.ndarray, pictures: np.ndarray, out: np.ndarray) -> None:
+    """States (n, columns, units) for pictures (n, columns, inputs). The bias is W_in's last row."""
+    columns, inputs = pictures.shape[1:]
+    units, size = out.shape[2], len(W) * BAND
+    raw = np.zeros((columns + 2) * size + BAND + 16, np.float32)
+    space = raw[(-np.int64(raw.ctypes.data) % 64) // 4 :]
+    drives, ring = space[: columns * size], space[columns * size :]
+    lit, counts = np.empty((columns, inputs + 1), np.int64), np.empty(columns, np.int64)
+    for i in range(len(pictures)):
+        u = pictures[i]
+        for t in range(columns):
+            count = 0
+            for j in range(inputs):
+                lit[t, np.uint64(count)] = j
+                count += u[t, j] != 0
+            counts[t] = count
+        for band in range(len(W)):
+            start = band * (inputs + 1) * BAND
+            for t in range(columns):
+                sums = _get(W_in, start + inputs * BAND)
+                for k in range(counts[t]):
+                    j = lit[t, k]
+                    sums = _fma(_get(W_in, start + j * BAND), _same(spread(u, t * inputs + j)), sums)
+                _put(drives, t * size + band * BAND, sums)
+        for t in range(columns):
+            drive = drives[t * size :]
+            if t:
+                _add_echo(W, shifts, ring, units, drive, t)
+            for j in range(0, size, LANES32):
+                store(ring, j, _tanh(load(drive, j)))
+            simd.copy(ring[:units], out[i, t])
+
+
+class Reservoir:
+    """`units` tanh units with `inputs` inputs. Input weights are uniform within `input_scale`."""
+
+    def __init__(
+        self,
+        units: int,
+        inputs: int,
+        spectral_radius: float,
+        density: float,
+        input_scale: float,
+        bias: float,
+        rng: np.random.Generator,
+    ) -> None:
+        links = max(1, round(density * units))
+        check_model_bytes(12 * units * (links + inputs), f"a reservoir of {units:,} units")
+        self.units = units
+        self._shifts = np.sort(rng.choice(units, links, replace=False)).astype(np.int64)
+        recurrent = rng.uniform(-1, 1, (links, units))
+        self._W = self._in_bands(recurrent)
+        self._W = self._in_bands(recurrent * (spectral_radius / self._radius(rng)))
+        drive = rng.uniform(-input_scale, input_scale, (inputs, units))
+        self._W_in = self._in_bands(np.vstack([drive, np.full(units, bias)]))
+
+    def _in_bands(self, rows: np.ndarray) -> np.ndarray:
+        """(rows, units) as (bands, rows, BAND)."""
+        padded = np.pad(rows, ((0, 0), (0, round_up(self.units, BAND) - self.units)))
+        bands = aligned_zeros((padded.shape[1] // BAND, len(rows), BAND), np.float32)
+        bands[...] = padded.reshape(len(rows), -1, BAND).transpose(1, 0, 2)
+        return bands
+
+    def _in_rows(self, bands: np.ndarray) -> np.ndarray:
+        return bands.transpose(1, 0, 2).reshape(bands.shape[1], -1)[:, : self.units].copy()
+
+    def _radius(self, rng: np.random.Generator) -> float:
+        """W's spectral radius to about 0.1%, as the rate at which a vector grows under it (Gelfand's formula)."""
+        size, logs = len(self._W) * BAND, []
+        ring = np.zeros(2 * size + BAND, np.float32)
+        ring[: self.units] = rng.normal(size=self.units)
+        for turn in range(1200):
+            echo = np.zeros(size, np.float32)
+            _add_echo(self._W, self._shifts, ring, self.units, echo, turn)
+            length = math.sqrt(np.square(echo[: self.units], dtype=np.float64).sum())
+            ring[:size] = echo / np.float32(length)
+            logs.append(math.log(length))
+        return math.exp(math.fsum(logs[400:]) / 800)
+
+    def matrices(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """W (units, units), W_in (units, inputs) and b (units,), dense."""
+        W, hearer = np.zeros((self.units, self.units)), np.arange(self.units)
+        W[hearer, (hearer + self._shifts[:, None]) % self.units] = self._in_rows(self._W)
+        drive = self._in_rows(self._W_in)
+        return W, drive[:-1].T, drive[-1]
+
+    def states(self, pictures: np.ndarray) -> np.ndarray:
+        """The state after each column, (n, columns, units), of float32 pictures (n, columns, inputs)."""
+        out = np.empty((*pictures.shape[:2], self.units), np.float32)
+        share(lambda a, b: _run(self._W, self._shifts, self._W_in, pictures[a:b], out[a:b]), len(out), 2)
+        return out
+
+    def get_state(self) -> State:
+        return {
+            "shifts": self._shifts.copy(),
+            "links": self._in_rows(self._W),
+            "drive": self._in_rows(self._W_in),
+        }
+
+    def set_state(self, state: State) -> None:
+        own = self.get_state()
+        for name, array in own.items():
+            fill(array, state[name])
+        if not ((own["shifts"] >= 0) & (own["shifts"] < self.units)).all():
+            raise FormatError("the stored reservoir links units that it does not have")
+        self._shifts, self._W, self._W_in = (
+            own["shifts"],
+            self._in_bands(own["links"]),
+            self._in_bands(own["drive"]),
+        )

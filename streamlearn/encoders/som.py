@@ -1,0 +1,290 @@
+"""Self-organizing maps that learn one sample at a time.
+
+A sample x has squared distance D_u = |x - w_u|^2 to each unit, and the nearest unit wins. Then
+
+    activity   z_u = m (g_u / m)^20,  g_u = exp(-D_u / 2 kappa^2),  m = max g      (Hecht and Gepperth, Eqs. 2, 3)
+    update     w_u += epsilon exp(-r_u^2 / 2 sigma^2) (x - w_u)                    (Kohonen's rule)
+
+where r_u is the distance to the winner on the grid, and kappa follows the mean distance to all units.
+Weights are stored input by input, with the units across the vector lanes, so inputs that are zero cost nothing.
+"""
+
+import copy
+import math
+from typing import Any
+
+import numpy as np
+from numba import boolean, float32, float64, int32
+
+from streamlearn.core import simd
+from streamlearn.core.archive import State, fill
+from streamlearn.core.errors import check_whole
+from streamlearn.core.jit import helper, inline, kernel, reads, writes
+from streamlearn.core.limits import check_model_bytes
+from streamlearn.core.simd import LANES32, aligned_zeros, fma, load, round_up, splat, spread, store
+from streamlearn.core.threads import share
+
+SHARPNESS = 20
+WIDTH_RATE = 0.001  # of the running mean behind kappa
+FAINTEST = 1e-3  # the weakest pull, as a share of the winner's, that is worth a pass over a unit's weights
+_FLOOR = np.float32(1e-12)  # added to inputs, since weights that decayed to denormals would be slow
+_ABSENT = np.float32(1e36)  # the squared norm of the spare units that fill the last vector
+_NORM, _DISTANCE, _PULL, _REAL = range(4)  # the rows of a map's `units`
+_STEPS, _SIDE, _DECAY, _WIDTH, _RATE, _LAST_RATE, _RADIUS, _LAST_RADIUS = range(8)  # the entries of `clock`
+_MEAN, _NEXT_MEAN, _WINNER = range(8, 11)  # and of each map's row in it
+
+
+@inline
+def _exp(x: Any) -> Any:
+    """exp(x) for x <= 0, to 1e-5 and no lower than exp(-24): a Taylor series of x / 32, squared five times."""
+    x = simd.maximum(x, splat(np.float32(-24))) * splat(np.float32(1 / 32))
+    y = splat(np.float32(1 / 5040))
+    for coefficient in (1 / 720, 1 / 120, 1 / 24, 1 / 6, 1 / 2, 1.0, 1.0):
+        y = fma(y, x, splat(np.float32(coefficient)))
+    for _ in range(5):
+        y = y * y
+    return y
+
+
+@helper
+def _measure(weights: np.ndarray, x: np.ndarray, rows: np.ndarray, units: np.ndarray) -> None:
+    """D = |w|^2 - 2 w.x + |x|^2, over the inputs that are not zero. `rows` is scratch."""
+    size, count = weights.shape[1], np.uint64(0)
+    for j in range(len(x)):
+        rows[count] = j
+        count += np.uint64(x[j] != 0)
+    rows[count : count + np.uint64(4)] = len(x) - 1  # the last input is always zero
+    squares = splat(np.float32(0))
+    for j in range(0, len(x), LANES32):
+        squares = fma(load(x, j), load(x, j), squares)
+    distance, length, twice = units[_DISTANCE], splat(simd.total(squares)), splat(np.float32(-2))
+    for u in range(0, size, LANES32):
+        store(distance, u, load(units, u) + length)
+    for k in range(0, np.int64(count), 4):
+        a, b, c, d = rows[k], rows[k + 1], rows[k + 2], rows[k + 3]
+        xa, xb, xc, xd = spread(x, a), spread(x, b), spread(x, c), spread(x, d)
+        for u in range(0, size, LANES32):
+            dots = fma(xb, load(weights, b * size + u), xa * load(weights, a * size + u))
+            dots = fma(xd, load(weights, d * size + u), fma(xc, load(weights, c * size + u), dots))
+            store(distance, u, fma(twice, dots, load(distance, u)))
+
+
+@helper
+def _respond(units: np.ndarray, clock: np.ndarray, out: np.ndarray) -> None:
+    """Find the winner, and write activities, or squared distances for a map that has no width."""
+    distance, real = units[_DISTANCE], units[_REAL]
+    zero = splat(np.float32(0))
+    lowest, lengths = splat(_ABSENT), zero
+    for u in range(0, len(distance), LANES32):
+        squared = simd.maximum(load(distance, u), zero)
+        store(distance, u, squared)
+        lowest, lengths = simd.minimum(lowest, squared), fma(simd.sqrt(squared), load(real, u), lengths)
+    best, winner = simd.least(lowest), 0
+    while winner < clock[_SIDE] ** 2 - 1 and distance[winner] != best:
+        winner += 1
+    rate = max(WIDTH_RATE, 1 / (clock[_STEPS] + 1))
+    clock[_WINNER] = winner
+    clock[_NEXT_MEAN] = clock[_MEAN] + rate * (simd.total(lengths) / clock[_SIDE] ** 2 - clock[_MEAN])
+    if clock[_WIDTH] == 0:
+        simd.copy(distance, out)
+        return
+    scale = -0.5 / max((clock[_WIDTH] * clock[_NEXT_MEAN]) ** 2, 1e-20)
+    slope, peak = splat(np.float32(SHARPNESS * scale)), splat(np.float32(best * scale))
+    for u in range(0, len(distance), LANES32):
+        store(out, u, _exp(fma(load(distance, u) - splat(best), slope, peak)) * load(real, u))
+
+
+@inline
+def _pull(weights: np.ndarray, at: int, x: Any, strength: Any, norm: Any) -> Any:
+    w = load(weights, at)
+    w = fma(strength, x - w, w)
+    store(weights, at, w)
+    return fma(w, w, norm)
+
+
+@helper
+def _move(weights: np.ndarray, x: np.ndarray, units: np.ndarray, start: int, stop: int) -> None:
+    """Move the units from `start` to `stop`, whole vectors, by their pulls, and take their norms anew."""
+    size, norms, pulls, floor = weights.shape[1], units[_NORM], units[_PULL], splat(_FLOOR)
+    for u in range(start, stop, LANES32):
+        store(norms, u, (splat(np.float32(1)) - load(units[_REAL], u)) * splat(_ABSENT))
+    for j in range(0, len(weights) - LANES32, 4):
+        xa, xb = spread(x, j) + floor, spread(x, j + 1) + floor
+        xc, xd = spread(x, j + 2) + floor, spread(x, j + 3) + floor
+        for u in range(start, stop, LANES32):
+            at, strength = j * size + u, load(pulls, u)
+            norm = _pull(weights, at, xa, strength, splat(np.float32(0)))
+            norm = _pull(weights, at + size, xb, strength, norm)
+            norm = _pull(weights, at + 2 * size, xc, strength, norm)
+            norm = _pull(weights, at + 3 * size, xd, strength, norm)
+            store(norms, u, load(norms, u) + norm)
+
+
+@helper
+def _adapt(weights: np.ndarray, x: np.ndarray, units: np.ndarray, clock: np.ndarray) -> None:
+    """Learn the sample that the map last responded to."""
+    side, progress = int(clock[_SIDE]), clock[_STEPS] / clock[_DECAY]
+    epsilon, sigma = clock[_LAST_RATE], clock[_LAST_RADIUS]
+    if progress < 1:
+        epsilon = clock[_RATE] * (epsilon / clock[_RATE]) ** progress
+        sigma = clock[_RADIUS] * (sigma / clock[_RADIUS]) ** progress
+    reach = min(side - 1, int(sigma * math.sqrt(-2 * math.log(FAINTEST))))
+    row, column = divmod(int(clock[_WINNER]), side)
+    top, bottom = max(0, row - reach), min(side, row + reach + 1)
+    left, right = max(0, column - reach), min(side, column + reach + 1)
+    bell, pulls = units[_DISTANCE], units[_PULL]  # the distances are no longer needed
+    factor, bell[0] = math.exp(-0.5 / sigma**2) if reach else 0.0, 1
+    ratio = factor
+    for r in range(reach):
+        bell[r + 1] = bell[r] * ratio
+        ratio *= factor * factor
+    start = (top * side + left) // LANES32 * LANES32
+    stop = ((bottom - 1) * side + right + LANES32 - 1) // LANES32 * LANES32
+    pulls[start:stop] = 0
+    across = pulls[row * side + left : row * side + right]
+    for c in range(left, right):
+        across[c - left] = epsilon * bell[abs(c - column)]
+    for r in range(top, bottom):
+        line, fade = pulls[r * side + left :], bell[abs(r - row)]
+        for c in range(len(across)):
+            line[c] = across[c] * fade
+    _move(weights, x, units, start, stop)
+    clock[_STEPS] += 1
+    clock[_MEAN] = clock[_NEXT_MEAN]
+
+
+_MAPS = (writes(float32, 3), writes(float32, 2), writes(float32, 3), writes(float64, 2))
+
+
+@kernel(_MAPS)
+def _adapt_all(weights: np.ndarray, inputs: np.ndarray, units: np.ndarray, clocks: np.ndarray) -> None:
+    for m in range(len(weights)):
+        _adapt(weights[m], inputs[m], units[m], clocks[m])
+
+
+@kernel((*_MAPS, reads(int32, 2), reads(float32, 2), boolean, writes(float32, 2)))
+def _run(
+    weights: np.ndarray,
+    inputs: np.ndarray,
+    units: np.ndarray,
+    clocks: np.ndarray,
+    fields: np.ndarray,
+    X: np.ndarray,
+    learn: bool,
+    out: np.ndarray,
+) -> None:
+    """Each map responds to its field of each row of X and, with `learn`, then learns it."""
+    size, rows = weights.shape[2], np.empty(inputs.shape[1] + 4, np.int64)
+    for m in range(len(weights)):
+        x, field = inputs[m], fields[m]
+        for i in range(len(X)):
+            sample = X[i]
+            for j in range(len(field)):
+                x[j] = sample[np.uint32(field[j])]
+            _measure(weights[m], x, rows, units[m])
+            _respond(units[m], clocks[m], out[i, m * size :])
+            if learn:
+                _adapt(weights[m], x, units[m], clocks[m])
+
+
+@kernel(_MAPS[:3])
+def _take_norms(weights: np.ndarray, inputs: np.ndarray, units: np.ndarray) -> None:
+    for m in range(len(weights)):
+        units[m, _PULL] = 0
+        _move(weights[m], inputs[m], units[m], 0, weights.shape[2])
+
+
+class Maps:
+    """Square maps of one size, each with its own field of the input.
+
+    `fields` is (maps, inputs): the columns of a sample that each map sees. The learning rate and the radius
+    fall exponentially from the first of their pair to the second over `decay_samples`, and stay there. The
+    radius starts at half the side unless it is given. kappa is `width` times the mean distance; with no
+    width, the maps answer with squared distances in place of activities.
+    """
+
+    def __init__(
+        self,
+        fields: np.ndarray,
+        side: int,
+        decay_samples: int,
+        rng: np.random.Generator,
+        width: float = 0.0,
+        rates: tuple[float, float] = (0.25, 0.001),
+        radii: tuple[float | None, float] = (None, 0.085),
+    ) -> None:
+        count, self.inputs = fields.shape
+        self.side, self._size = side, round_up(side * side, LANES32)
+        depth = round_up(self.inputs, LANES32) + LANES32
+        check_model_bytes(4 * count * (depth + 4) * self._size, f"{count:,} maps of {side} x {side} units")
+        self._fields = np.ascontiguousarray(fields, np.int32)
+        self._weights = aligned_zeros((count, depth, self._size), np.float32)
+        self._inputs = aligned_zeros((count, depth), np.float32)
+        self._units = aligned_zeros((count, 4, self._size), np.float32)
+        self._units[:, _REAL, : side * side] = 1
+        settings = [0, side, decay_samples, width, *rates, radii[0] or side / 2, radii[1], 0, 0, 0]
+        self._clocks = np.tile(np.array(settings, np.float64), (count, 1))
+        self.prototypes = rng.uniform(-0.001, 0.001, (count, side * side, self.inputs))
+
+    @property
+    def prototypes(self) -> np.ndarray:
+        """A copy of the weights, (maps, units, inputs), with the units row by row."""
+        return self._weights[:, : self.inputs, : self.side**2].transpose(0, 2, 1).copy()
+
+    @prototypes.setter
+    def prototypes(self, prototypes: np.ndarray) -> None:
+        self._weights[:, : self.inputs, : self.side**2] = prototypes.transpose(0, 2, 1)
+        _take_norms(self._weights, self._inputs, self._units)
+
+    @property
+    def steps(self) -> int:
+        return int(self._clocks[0, _STEPS])
+
+    @property
+    def columns(self) -> np.ndarray:
+        """(maps, units): where each unit is in a row of responses. The columns between them mean nothing."""
+        return np.arange(len(self._weights))[:, None] * self._size + np.arange(self.side**2)
+
+    @property
+    def outputs(self) -> int:
+        """The length of a row of responses, a whole number of vectors."""
+        return len(self._weights) * self._size
+
+    def run(self, X: np.ndarray, learn: bool = False) -> np.ndarray:
+        """The responses to the float32 rows of X. With `learn`, each row is learned after its response."""
+        out = np.empty((len(X), self.outputs), np.float32)
+        if learn or len(X) < 128:
+            _run(self._weights, self._inputs, self._units, self._clocks, self._fields, X, learn, out)
+            return out
+
+        def part(start: int, stop: int) -> None:
+            scratch = map(copy.copy, (self._inputs, self._units, self._clocks))
+            _run(self._weights, *scratch, self._fields, X[start:stop], False, out[start:stop])
+
+        share(part, len(X), 64)
+        return out
+
+    def learn_last(self) -> None:
+        """Learn the lone row that the last `run` only responded to."""
+        _adapt_all(self._weights, self._inputs, self._units, self._clocks)
+
+    def u_matrix(self) -> np.ndarray:
+        """(maps, side, side): each unit's mean distance to the units beside, above and below it."""
+        grid = self.prototypes.reshape(-1, self.side, self.side, self.inputs)
+        sums, counts = np.zeros(grid.shape[:3]), np.zeros(grid.shape[:3])
+        for before, after in ((np.s_[:, :-1], np.s_[:, 1:]), (np.s_[:, :, :-1], np.s_[:, :, 1:])):
+            gaps = np.linalg.norm(grid[after] - grid[before], axis=3)
+            for end in (before, after):
+                sums[end] += gaps
+                counts[end] += 1
+        return sums / np.maximum(counts, 1)
+
+    def get_state(self) -> State:
+        return {"prototypes": self.prototypes, "steps": self.steps, "means": self._clocks[:, _MEAN].copy()}
+
+    def set_state(self, state: State) -> None:
+        prototypes = self.prototypes
+        fill(prototypes, state["prototypes"])
+        fill(self._clocks[:, _MEAN], state["means"])
+        check_whole("the stored number of steps", state["steps"], low=0, high=2**53)
+        self.prototypes, self._clocks[:, _STEPS] = prototypes, state["steps"]

@@ -1,0 +1,217 @@
+"""The deep self-organizing map of Hecht and Gepperth (2016)."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from streamlearn.core.archive import State, fill
+from streamlearn.core.errors import InputError, check_positive, check_seed, check_whole
+from streamlearn.core.limits import check_model_bytes
+from streamlearn.core.simd import aligned_zeros
+from streamlearn.core.threads import THREADS, relay
+from streamlearn.encoders.som import Maps
+from streamlearn.frames import Samples
+from streamlearn.frames.prepare import Format, Resolution
+from streamlearn.learners.classifier import Scores, as_samples
+from streamlearn.learners.framed import FrameClassifier
+from streamlearn.readouts import sgd
+
+_UNLABELLED = np.zeros(0, np.int64)
+_JOB = 128  # samples that go through a layer at once
+
+
+class DeepSOMClassifier(FrameClassifier):
+    """A small map for each receptive field, one top map over their activities, and a linear layer on top.
+
+    All layers learn at once, in a few microseconds a sample. It needs thousands of shuffled samples, and
+    nothing in it protects old classes when classes come one after another.
+
+    Args:
+        field_size: The side of a receptive field, in pixels at the working resolution.
+        field_map: The side of each field's map. With None the top map sees the pixels: the flat variant.
+        top_map: The side of the top map.
+        decay_samples: The samples over which learning rate and neighbourhood shrink to their floors.
+        field_stride: The step between fields. Below `field_size` they overlap.
+        learning_rate: The step of the linear layer.
+        field_width: The width of the fields' activities, as a multiple of their mean distance.
+        top_width: The same for the top map.
+        resolution: The working size. By default the first frame's, shrunk to 28 pixels or to two fields.
+
+    >>> dark, light = np.zeros((28, 28)), np.ones((28, 28))
+    >>> model = DeepSOMClassifier(decay_samples=100, seed=0)
+    >>> model.learn_many([dark, light] * 200, ["dark", "light"] * 200)
+    >>> model.predict_one(0.9 * light), model.weight_count
+    ('light', 85824)
+    """
+
+    _chunk = 2048
+
+    def __init__(
+        self,
+        field_size: int = 14,
+        field_map: int | None = 6,
+        top_map: int = 20,
+        decay_samples: int = 20_000,
+        field_stride: int | None = None,
+        learning_rate: float = 0.009,
+        field_width: float = 1.5,
+        top_width: float = 2.0,
+        resolution: Resolution = None,
+        seed: int | None = None,
+    ) -> None:
+        super().__init__(resolution)
+        check_whole("field_size", field_size)
+        check_whole("field_map", 1 if field_map is None else field_map)
+        check_whole("top_map", top_map)
+        check_whole("decay_samples", decay_samples, high=2**53)
+        check_whole("field_stride", field_size if field_stride is None else field_stride, high=field_size)
+        check_positive("learning_rate", learning_rate)
+        check_positive("field_width", field_width, high=1000)
+        check_positive("top_width", top_width, high=1000)
+        check_seed(seed)
+        self.field_size = field_size
+        self.field_map = field_map
+        self.top_map = top_map
+        self.decay_samples = decay_samples
+        self.field_stride = field_stride
+        self.learning_rate = learning_rate
+        self.field_width = field_width
+        self.top_width = top_width
+        self.seed = seed
+        self._max_side = max(28, 2 * field_size)
+        self._layers: list[Maps] = []
+        self._last: tuple[bytes, np.ndarray, np.ndarray] | None = None  # the input that the maps have in hand
+
+    def _field_pixels(self, frame_format: Format) -> np.ndarray:
+        """(fields, h, w, c): each field's pixels. Fields that do not divide the frame overlap a little."""
+        shape = [min(self.field_size, side) for side in frame_format.shape[:2]]
+        starts = [
+            np.linspace(0, side - size, math.ceil((side - size) / (self.field_stride or size)) + 1).round()
+            for side, size in zip(frame_format.shape[:2], shape, strict=True)
+        ]
+        size = len(starts[0]) * len(starts[1]) * math.prod(shape) * frame_format.channels
+        check_model_bytes(4 * size * (2 + (self.field_map or 0) ** 2), "so many receptive fields")
+        pixels = np.arange(math.prod(frame_format.shape)).reshape(frame_format.shape)
+        return np.stack(
+            [pixels[int(y) :, int(x) :][: shape[0], : shape[1]] for y in starts[0] for x in starts[1]]
+        )
+
+    def _build(self, frame_format: Format) -> None:
+        rng, layers = np.random.default_rng(self.seed), []
+        if self.field_map is None:
+            below = np.arange(math.prod(frame_format.shape))
+        else:
+            pixels = self._field_pixels(frame_format)
+            fields = pixels.reshape(len(pixels), -1)
+            layers.append(Maps(fields, self.field_map, self.decay_samples, rng, self.field_width))
+            below = layers[0].columns.ravel()
+        self._layers = [*layers, Maps(below[None], self.top_map, self.decay_samples, rng, self.top_width)]
+        self._weights = aligned_zeros((0, self._layers[-1].outputs), np.float32)
+
+    def _widen(self, classes: int) -> None:
+        check_model_bytes(4 * classes * self._weights.shape[1], f"a top layer for {classes:,} classes")
+        wider = aligned_zeros((classes, self._weights.shape[1]), np.float32)
+        wider[: len(self._weights)] = self._weights
+        self._weights, self._last = wider, None
+
+    def _activities(self, inputs: np.ndarray) -> np.ndarray:
+        self._last, values = None, inputs.reshape(len(inputs), -1)
+        for layer in self._layers:
+            values = layer.run(values)
+        return values
+
+    def _score(self, inputs: np.ndarray) -> Scores:
+        activities = self._activities(inputs)
+        scores = sgd.run(self._weights, activities, _UNLABELLED, 0.0)
+        if len(inputs) == 1:
+            self._last = inputs.tobytes(), activities, scores.copy()
+        return Scores(scores)
+
+    def _learn_known(self, x: Any, column: int) -> None:
+        inputs = self._inputs([x], x)
+        if self._last is None or self._last[0] != inputs.tobytes():
+            self._score(inputs)
+        assert self._last is not None
+        (_, activities, scores), self._last = self._last, None
+        for layer in self._layers:
+            layer.learn_last()
+        sgd.descend(self._weights, activities, column, self.learning_rate, scores)
+
+    def _learn(self, inputs: np.ndarray, columns: np.ndarray, score: bool) -> Scores | None:
+        """No layer depends on the one above it, so each can have a thread and run a job behind the last."""
+        self._last, rows = None, inputs.reshape(len(inputs), -1)
+        jobs = [[rows[i : i + _JOB], columns[i : i + _JOB]] for i in range(0, len(rows), _JOB)]
+        steps = [*(self._layer_step(layer) for layer in self._layers), self._readout_step]
+        if THREADS >= 2 and len(jobs) > 2:
+            relay(lambda job, stage: steps[stage](job), jobs, len(steps))
+        else:
+            for job in jobs:
+                for step in steps:
+                    step(job)
+        return Scores(np.concatenate([job[0] for job in jobs])) if score else None
+
+    @staticmethod
+    def _layer_step(layer: Maps) -> Any:
+        def step(job: list[np.ndarray]) -> None:
+            job[0] = layer.run(job[0], learn=True)
+
+        return step
+
+    def _readout_step(self, job: list[np.ndarray]) -> None:
+        job[0] = sgd.run(self._weights, job[0], job[1], self.learning_rate)
+
+    def _trained(self) -> list[Maps]:
+        if not self._layers:
+            raise InputError("the maps are made when the first frame is learned")
+        return self._layers
+
+    @property
+    def weight_count(self) -> int:
+        """The number of weights in the maps: the paper's K."""
+        return sum(layer.columns.size * layer.inputs for layer in self._layers)
+
+    @property
+    def map_shape(self) -> tuple[int, int]:
+        return self.top_map, self.top_map
+
+    def field_prototypes(self) -> np.ndarray:
+        """The field maps' prototypes, (fields, side, side, h, w, c). The flat variant has no fields."""
+        first = self._trained()[0]
+        assert self.format is not None
+        if self.field_map is None:
+            return np.zeros((0, 0, 0, *self.format.shape), np.float32)
+        return first.prototypes.reshape(
+            -1, first.side, first.side, *self._field_pixels(self.format).shape[1:]
+        )
+
+    def top_prototypes(self) -> np.ndarray:
+        """The top map's units as pictures, (side, side, h, w, c): each field shows its strongest prototype."""
+        top = self._trained()[-1].prototypes[0]
+        assert self.format is not None
+        if self.field_map is not None:
+            pixels, below = self._field_pixels(self.format), self._layers[0].prototypes
+            strongest = top.reshape(len(top), len(pixels), -1).argmax(axis=2)
+            top = np.zeros((len(top), math.prod(self.format.shape)), np.float32)
+            for field, prototypes, chosen in zip(pixels, below, strongest.T, strict=True):
+                top[:, field.ravel()] = prototypes[chosen]
+        return top.reshape(*self.map_shape, *self.format.shape)
+
+    def u_matrix(self) -> np.ndarray:
+        """Each top unit's mean distance to its neighbours on the grid."""
+        return self._trained()[-1].u_matrix()[0]
+
+    def winners(self, X: Samples) -> np.ndarray:
+        """Each sample's most active top unit, counted row by row."""
+        self._trained()
+        X = as_samples(X)
+        return self._activities(self._inputs(X, X[0])).argmax(axis=1)
+
+    def _get_parts(self) -> State:
+        weights = self._weights[:, : self.top_map**2].copy()
+        return {"layers": [layer.get_state() for layer in self._layers], "weights": weights}
+
+    def _set_parts(self, state: State) -> None:
+        for layer, stored in zip(self._layers, state["layers"], strict=True):
+            layer.set_state(stored)
+        fill(self._weights[:, : self.top_map**2], state["weights"])

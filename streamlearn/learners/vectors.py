@@ -1,0 +1,123 @@
+"""Vectors and river's feature dicts, as the rows that a readout takes."""
+
+from collections.abc import Hashable, Iterable
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamlearn.core.archive import State
+from streamlearn.core.errors import FormatError, InputError
+from streamlearn.frames import Samples
+from streamlearn.readouts.rls import check_values
+
+_FLOAT64 = np.dtype(np.float64)
+
+
+class Rows(NamedTuple):
+    """Samples as a matrix. Its last columns belong to `new_keys`, which the learner has not met."""
+
+    values: np.ndarray
+    new_keys: list[Hashable] | None  # None for vectors
+
+
+class Columns:
+    """The column of each key, in order of arrival. A key that a sample lacks counts as zero."""
+
+    def __init__(self) -> None:
+        self.keys: dict[Hashable, int] | None = None  # None for vectors
+        self.width = 0
+        self.settled = False
+        self._pick: Any = None
+
+    def quick_row(self, x: Any) -> np.ndarray | None:
+        """A sample as (1, width) if it is of the usual kind and brings nothing new. Values are not checked."""
+        if self.keys is None:
+            usual = type(x) is np.ndarray and x.dtype == _FLOAT64 and x.shape == (self.width,)
+            return x[None] if usual and self.settled else None
+        if type(x) is not dict or len(x) != self.width or self.width < 2:
+            return None
+        try:
+            row = np.array([self._pick(x)])
+        except (KeyError, ValueError):
+            return None
+        return row if row.dtype.kind in "biuf" and row.ndim == 2 else None
+
+    def rows(self, X: Samples, first: Any) -> Rows:
+        """Validate samples, changing nothing. `first` shows what a new learner is to expect."""
+        if not (self.keys is not None if self.settled else isinstance(first, dict)):
+            values = _numbers(X)
+            if values.ndim != 2 or not values.shape[1]:
+                raise InputError(
+                    f"a sample is a vector or a dict of numbers, not of shape {values.shape[1:]}"
+                )
+            if values.shape[1] != (width := self.width if self.settled else len(first)):
+                raise InputError(f"a sample has {values.shape[1]} features, but earlier ones had {width}")
+            return Rows(values, None)
+        if not all(isinstance(x, dict) for x in X):
+            raise InputError("this learner was given feature dicts, and cannot take vectors as well")
+        known = self.keys or {}
+        # Sorted within each sample, so that the order of a dict changes nothing.
+        new = list(dict.fromkeys(key for x in X for key in sorted(x.keys() - known.keys(), key=repr)))
+        place = known | {key: len(known) + i for i, key in enumerate(new)} if new else known
+        numbers = _numbers([value for x in X for value in x.values()])
+        if numbers.ndim != 1:
+            raise InputError("each value in a feature dict must be one number")
+        values = np.zeros((len(X), len(place)))
+        values[np.repeat(np.arange(len(X)), [len(x) for x in X]), [place[key] for x in X for key in x]] = (
+            numbers
+        )
+        return Rows(values, new)
+
+    def settle(self, width: int, new_keys: Iterable[Hashable] | None) -> None:
+        self.width, self.settled = width, True
+        if new_keys is not None:
+            self.keys = {key: i for i, key in enumerate([*(self.keys or ()), *new_keys])}
+            self._pick = itemgetter(*self.keys) if self.keys else None
+
+    def get_state(self) -> State:
+        keys = None if self.keys is None else [_stored_key(key) for key in self.keys]
+        return {"width": self.width, "keys": keys}
+
+    def set_state(self, state: State) -> None:
+        self.settle(state["width"], None if state["keys"] is None else map(_loaded_key, state["keys"]))
+        if self.keys is not None and len(self.keys) != self.width:
+            raise FormatError("the stored keys do not match the number of features")
+
+
+def _numbers(values: Any) -> np.ndarray:
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        raise InputError("the samples differ in length") from None
+    if array.dtype.kind not in "biuf":
+        culprit = next((v for v in array.ravel().tolist() if not isinstance(v, int | float)), array.dtype)
+        if isinstance(culprit, dict):
+            raise InputError("this learner was given vectors, and cannot take feature dicts as well")
+        kind = "text; encode it first" if isinstance(culprit, str) else type(culprit).__name__
+        raise InputError(f"features and targets must be numbers, not {kind}")
+    array = np.asarray(array, np.float64, order="C")
+    check_values(array)
+    return array
+
+
+def numeric_targets(targets: list[Any]) -> np.ndarray:
+    """Regression targets as (n, 1)."""
+    if any(target is None for target in targets):
+        raise InputError("the target is missing: a sample can only be learned with its target")
+    values = _numbers(targets)
+    if values.ndim != 1:
+        raise InputError("a target is one number")
+    return values[:, None]
+
+
+def _stored_key(key: object) -> Any:
+    if isinstance(key, tuple):
+        return [_stored_key(part) for part in key]
+    if not isinstance(key, str | int | float | np.generic | None):
+        raise InputError(f"a feature named by a {type(key).__name__} cannot be saved: use text or numbers")
+    return key
+
+
+def _loaded_key(key: Any) -> Hashable:
+    return tuple(map(_loaded_key, key)) if isinstance(key, list) else key

@@ -1,0 +1,38 @@
+"""A small sketch of the rows that a readout has learned, to tell whether two have any in common."""
+
+import numpy as np
+from numba import boolean, float64, uint64
+
+from streamlearn.core.jit import kernel, reads, writes
+
+SLOTS = 512
+EMPTY = np.uint64(2**64 - 1)
+# Rows with few values repeat by chance, as they do in tables, so a match would prove nothing.
+_TELLING = 48
+_MIX = np.uint64(0x9E3779B97F4A7C15)
+
+
+@kernel((reads(float64),))
+def row_hash(x: np.ndarray) -> np.uint64:
+    bits, digest = x.view(np.uint64), np.uint64(0)
+    for j in range(len(bits)):
+        digest += (bits[j] ^ (bits[j] >> np.uint64(31))) * np.uint64(2 * j + 1)
+    digest = (digest ^ (digest >> np.uint64(29))) * _MIX
+    return digest ^ (digest >> np.uint64(32))
+
+
+@kernel((writes(uint64), reads(float64, 2), boolean))
+def mark(sketch: np.ndarray, X: np.ndarray, learned: bool) -> None:
+    """Keep the least hash that falls in each slot, or free the slots of rows that are taken back."""
+    for i in range(len(X)):
+        x = X[i]
+        distinct = 0
+        for j in range(1, len(x)):
+            distinct += (x[j] != x[j - 1]) & (x[j] != 0)
+        if distinct >= _TELLING:
+            digest = row_hash(x)
+            slot = digest % np.uint64(SLOTS)
+            if learned:
+                sketch[slot] = min(sketch[slot], digest)
+            elif sketch[slot] == digest:
+                sketch[slot] = EMPTY

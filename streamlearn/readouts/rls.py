@@ -1,0 +1,394 @@
+"""Recursive least squares whose weights are those of batch ridge regression after every sample."""
+
+import copy
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from streamlearn.core.archive import State, fill
+from streamlearn.core.errors import FormatError, InputError, check_positive, check_whole
+from streamlearn.core.limits import check_model_bytes
+from streamlearn.core.simd import aligned_zeros
+from streamlearn.core.threads import THREADS, relay, share
+from streamlearn.readouts import held
+from streamlearn.readouts.factor import LINK_SCRATCH, TILE, exchange, factor_size, pack, sweep
+from streamlearn.readouts.marks import EMPTY, SLOTS, mark, row_hash
+
+_FREE = 1e-30  # the root of the intercept's penalty: as good as none, and never a division by zero
+_NOTHING = np.zeros((0, 0))
+_THREAD_WORTHY = 4e6  # multiply-adds in one stage of a job
+
+
+def check_settings(ridge: object, forgetting: object) -> None:
+    check_positive("ridge", ridge)
+    check_positive("forgetting", forgetting, high=1)
+
+
+def _refuse_values() -> InputError:
+    return InputError(f"features and targets must be finite and at most {held.LARGEST:g} in size")
+
+
+def check_values(*arrays: np.ndarray) -> None:
+    """Refuse float64 features or targets that the readout cannot take."""
+    if not all(held.bounded(array.reshape(1, -1)) for array in arrays):
+        raise _refuse_values()
+
+
+class Forecast:
+    """What the readout knew of each sample before learning it."""
+
+    __slots__ = ("_outputs", "table")
+
+    def __init__(self, table: np.ndarray) -> None:
+        self.table, self._outputs = table, table.shape[1] // 3
+
+    @property
+    def scores(self) -> np.ndarray:
+        """(n, outputs): the ridge prediction."""
+        return self.table[:, : self._outputs]
+
+    @property
+    def residual(self) -> np.ndarray:
+        """(n, outputs): the penalised sum of squared errors of the fit so far."""
+        return self.table[:, self._outputs : 2 * self._outputs]
+
+    @property
+    def mass(self) -> np.ndarray:
+        """(n, outputs): the sum of squared targets so far. For one-hot targets, each class's weighted count."""
+        return self.table[:, 2 * self._outputs : -1]
+
+    @property
+    def leverage(self) -> np.ndarray:
+        """(n,): x'(X'X + ridge I)^-1 x, with the intercept's column in x and X."""
+        return self.table[:, -1]
+
+
+class _Job(NamedTuple):
+    """Rows on their way through the factor. With `out`, `queries` are forecast first."""
+
+    first: np.ndarray
+    X: np.ndarray
+    Y: np.ndarray
+    queries: np.ndarray = _NOTHING
+    out: np.ndarray | None = None
+
+
+class RLS:
+    """Ridge regression from `features` inputs to `outputs` targets, with an unpenalised intercept.
+
+    A sample is a row, X (n, features), or a group of rows with one target, X (n, rows, features). A group is
+    forecast by its mean row, from earlier samples alone. A row costs 3 features^2 operations.
+
+    With `forgetting` f below 1, whenever the number of samples reaches a multiple of `period`, every sample
+    so far has its weight multiplied by f^period. The penalty stays `ridge`.
+    """
+
+    def __init__(
+        self,
+        features: int,
+        ridge: float,
+        fit_intercept: bool = True,
+        forgetting: float = 1.0,
+        outputs: int = 0,
+    ) -> None:
+        self.ridge, self.fit_intercept, self.forgetting = float(ridge), bool(fit_intercept), float(forgetting)
+        self.period = max(1, round(0.2 / (1 - forgetting))) if forgetting < 1 else 0
+        self._allocate(features, outputs)
+        self.samples = 0
+        self._sketch = np.full(SLOTS, EMPTY)
+        self._openings: set[int] = set()  # the first row of this stream, and of each that was merged in
+
+    def _allocate(self, features: int, outputs: int) -> None:
+        """Start over with no rows. Column 0 is the intercept's, and spare columns fill the last tiles."""
+        tiles = features // TILE + 1
+        all_tiles = tiles - (-outputs // TILE)
+        size = factor_size(tiles, all_tiles)
+        check_model_bytes(8 * size, f"a readout of {features:,} features and {outputs:,} outputs")
+        capacity = 48 if features < 2500 else 24  # keeps the longest step within a camera frame
+        self._factor = aligned_zeros((size,), np.float64)
+        for tile in range(tiles):
+            end = factor_size(tiles, tile + 1)
+            self._factor[end - TILE * TILE : end : TILE + 1] = math.sqrt(self.ridge)
+        if self.fit_intercept:
+            self._factor[0] = _FREE
+        self.features, self.outputs, self._tiles, self._all_tiles = features, outputs, tiles, all_tiles
+        self._held_x, self._held_y = np.zeros((capacity, features)), np.zeros((capacity, outputs))
+        self._white = aligned_zeros((2 * capacity, all_tiles * TILE), np.float64)
+        self._lower = np.zeros((capacity + 1, capacity))
+        self._totals = np.zeros((2, outputs))
+        self._cursor = np.array([0, 0, tiles, self.fit_intercept], np.int64)
+
+    def resize(self, features: int, outputs: int) -> None:
+        """Add features or outputs. They count as zero in every earlier sample, which is exact."""
+        more, extra = features - self.features, outputs - self.outputs
+        if features < self._tiles * TILE and outputs <= (self._all_tiles - self._tiles) * TILE:
+            self._held_x = np.pad(self._held_x, ((0, 0), (0, more)))
+            self._held_y = np.pad(self._held_y, ((0, 0), (0, extra)))
+            self._totals = np.pad(self._totals, ((0, 0), (0, extra)))
+            self.features, self.outputs = features, outputs
+            return
+        wider = copy.copy(self)
+        wider._allocate(features, outputs)
+        self._fold()
+        exchange(wider._factor, wider._tiles, *self._export(), False)
+        wider._totals[:, : self.outputs] = self._totals
+        vars(self).update(vars(wider))
+
+    def predict(self, X: np.ndarray) -> Forecast:
+        X = self._rows(X.mean(axis=1, dtype=np.float64) if X.ndim == 3 else X)
+        out = np.empty((len(X), 3 * self.outputs + 1))
+        if THREADS == 1 or len(X) * self._factor.size < 2 * _THREAD_WORTHY:
+            self._step(X, _NOTHING, out)
+            return Forecast(out)
+
+        def part(start: int, stop: int) -> None:
+            twin = copy.copy(self)
+            for name in ("_held_x", "_white", "_lower", "_cursor"):
+                setattr(twin, name, getattr(self, name).copy())
+            twin._step(X[start:stop], _NOTHING, out[start:stop])
+
+        share(part, len(X), 4)
+        return Forecast(out)
+
+    def estimate(self, X: np.ndarray) -> np.ndarray:
+        """The scores alone, which for many samples is far quicker than `predict`."""
+        if len(X) < 512 or X.ndim == 3:
+            return self.predict(X).scores
+        X = self._rows(X)
+        check_values(X)
+        weights, intercept = self.solution()
+        return X @ weights + intercept
+
+    def learn(self, X: np.ndarray, Y: np.ndarray, forecast: bool = False) -> Forecast | None:
+        """Learn samples with float64 targets Y (n, outputs), and if asked, forecast each one first."""
+        X, count = self._rows(X), len(X)
+        if Y.shape != (count, self.outputs):
+            raise InputError(f"the targets have shape {Y.shape}, not {(count, self.outputs)}")
+        out = np.empty((count, 3 * self.outputs + 1)) if forecast or count < 8 else None
+        if count == 1 and X.ndim == 2 and self.samples and not self.period:
+            self._step(X, Y, out)
+            self.samples += 1
+        elif count:
+            check_values(X, Y)
+            if not self.samples:
+                self._openings = {int(row_hash(np.append(X[0], Y[0].sum())))}
+            start = 0
+            while start < count:
+                stop = min(count, start + self.period - self.samples % self.period) if self.period else count
+                self._learn(X[start:stop], Y[start:stop], None if out is None else out[start:stop])
+                self.samples += stop - start
+                if self.period and self.samples % self.period == 0:
+                    self._decay(self.forgetting**self.period)
+                start = stop
+        return Forecast(out) if forecast and out is not None else None
+
+    def unlearn(self, X: np.ndarray, Y: np.ndarray) -> None:
+        """Take back samples that were learned, as if they had never come."""
+        if self.period:
+            raise InputError("undo is not possible while forgetting is on: old samples have lost weight")
+        X = self._rows(X)
+        check_values(X, Y)
+        if len(X) >= self.samples:
+            if len(X) > self.samples:
+                raise InputError(f"{len(X)} samples cannot be undone: only {self.samples} were learned")
+            vars(self).update(vars(RLS(self.features, self.ridge, self.fit_intercept, outputs=self.outputs)))
+            return
+        after = self._folded()
+        after._run(after._jobs(X, Y), -1.0)
+        if not np.isfinite(after._factor).all():
+            raise InputError("this sample cannot be undone: it was not learned")
+        mark(after._sketch, _means(X), False)
+        after.samples -= len(X)
+        vars(self).update(vars(after))
+
+    def shares_samples(self, other: "RLS") -> bool:
+        """Whether both began with the same sample, or their sketches show one in common."""
+        sketches_meet = (self._sketch == other._sketch) & (self._sketch != EMPTY)
+        return bool(self._openings & other._openings or sketches_meet.any())
+
+    def merge(self, other: "RLS", features: Iterable[int], outputs: Iterable[int]) -> None:
+        """Add the samples of a readout with equal settings, given where its features and outputs are here."""
+        features, outputs, theirs = list(features), list(outputs), other._folded()
+        R, Z = theirs._dense()
+        X, Y = np.zeros((len(R), self.features)), np.zeros((len(R), self.outputs))
+        X[:, features], Y[:, outputs] = R[:, 1:], Z
+        self._fold()
+        mass = self._totals[1].copy()
+        self._run(self._plain_jobs(R[:, 0] * self.fit_intercept, X, Y), 1.0)
+        self._penalise(features, -self.ridge)  # each factor held the penalty once
+        self._totals[1] = mass
+        self._totals[:, outputs] += theirs._totals
+        self.samples += other.samples
+        self._sketch = np.minimum(self._sketch, other._sketch)
+        self._openings = self._openings | other._openings
+
+    def solution(self) -> tuple[np.ndarray, np.ndarray]:
+        """The weights (features, outputs) and the intercept (outputs,)."""
+        from scipy.linalg import solve_triangular
+
+        weights = solve_triangular(*self._folded()._dense(), check_finite=False)
+        return weights[1:], weights[0]
+
+    def _rows(self, X: np.ndarray) -> np.ndarray:
+        if X.shape[-1] != self.features:
+            raise InputError(f"a sample has {X.shape[-1]} features, but earlier ones had {self.features}")
+        return np.ascontiguousarray(X, np.float64)
+
+    def _step(self, X: np.ndarray, Y: np.ndarray, out: np.ndarray | None) -> None:
+        if not held.step(
+            self._factor, self._held_x, self._held_y, self._white, self._lower, self._totals, self._sketch,
+            self._cursor, X, Y, out,
+        ):  # fmt: skip
+            raise _refuse_values()
+
+    def _fold(self) -> None:
+        held.fold(self._factor, self._held_x, self._held_y, self._cursor, self._all_tiles)
+
+    def _folded(self) -> "RLS":
+        """A copy with no held rows, so that looking at the factor changes no later rounding."""
+        twin = copy.deepcopy(self)
+        twin._fold()
+        return twin
+
+    def _learn(self, X: np.ndarray, Y: np.ndarray, out: np.ndarray | None) -> None:
+        size = len(self._held_x)
+        if (
+            X.ndim == 2
+            and out is not None
+            and not (len(X) >= 3 * size and self._stages(size) > 1 and self._tame(X))
+        ):
+            self._step(X, Y, out)
+            return
+        self._fold()
+        means = _means(X)
+        mark(self._sketch, means, True)
+        if out is None:
+            self._run(self._jobs(X, Y), 1.0)
+            return
+        bias = np.full(X.shape[1] if X.ndim == 3 else size, float(self.fit_intercept))
+        if X.ndim == 3:
+            spans = [slice(i, i + 1) for i in range(len(X))]
+            self._run(
+                [_Job(bias, X[s][0], Y[s].repeat(len(bias), axis=0), means[s], out[s]) for s in spans], 1.0
+            )
+        else:
+            spans = [slice(i, i + size) for i in range(0, len(X), size)]
+            self._run([_Job(bias, X[s], Y[s], X[s], out[s]) for s in spans], 1.0)
+
+    def _tame(self, X: np.ndarray) -> bool:
+        """Whether no row can turn out wild, so that jobs may overlap."""
+        self._fold()
+        at_zero = self.predict(np.zeros((1, self.features))).leverage[0]
+        return bool(2 * (at_zero + np.einsum("ij,ij->i", X, X).max() / self.ridge) < held.WILD)
+
+    def _jobs(self, X: np.ndarray, Y: np.ndarray) -> list[_Job]:
+        if X.ndim == 3:
+            X, Y = X.reshape(-1, self.features), Y.repeat(X.shape[1], axis=0)
+        return self._plain_jobs(np.full(len(X), float(self.fit_intercept)), X, Y)
+
+    def _plain_jobs(self, first: np.ndarray, X: np.ndarray, Y: np.ndarray) -> list[_Job]:
+        return [_Job(first[i : i + 64], X[i : i + 64], Y[i : i + 64]) for i in range(0, len(X), 64)]
+
+    def _stages(self, rows: int) -> int:
+        return max(1, min(THREADS, int(2 * rows * self._factor.size / _THREAD_WORTHY)))
+
+    def _run(self, jobs: list[_Job], sign: float) -> None:
+        """Sweep jobs through the factor. Each thread keeps to a band of tiles, and hands its job to the next."""
+        if not jobs:
+            return
+        tiles, all_tiles = self._tiles, self._all_tiles
+        stages = min(len(jobs), self._stages(len(jobs[0].X)))
+        edges = [0, *(round(tiles * 1.01 * math.sqrt(i / stages)) for i in range(1, stages)), all_tiles]
+
+        def work(item: tuple[_Job, list[np.ndarray]], stage: int) -> None:
+            job, space = item
+            if stage == 0:
+                queries = aligned_zeros((len(job.queries), all_tiles * TILE), np.float64)
+                held.as_queries(job.queries, self.fit_intercept, queries)
+                rows = pack(job.first, job.X, job.Y, tiles, all_tiles)
+                space += queries, rows, np.empty(4 * tiles * TILE + LINK_SCRATCH)
+            queries, rows, links = space
+            origin = 0 if job.first[0] else int(rows.any(axis=(1, 2)).argmax())
+            sweep(self._factor, tiles, queries, rows, links, sign, origin, edges[stage], edges[stage + 1])
+            if stage == stages - 1:
+                self._finish(job, queries, rows, sign)
+
+        relay(work, ((job, []) for job in jobs), stages)
+        self._cursor[held.PROBED] = 0
+
+    def _finish(self, job: _Job, queries: np.ndarray, rows: np.ndarray, sign: float) -> None:
+        if len(queries) == len(job.X):  # resolving a row that is its own query also counts it in the totals
+            held.resolve(queries, self._lower, self._totals, self._tiles, 0, job.Y, job.out)
+            return
+        if job.out is not None:
+            held.resolve(queries, self._lower, self._totals, self._tiles, 0, _NOTHING, job.out)
+        self._totals[0] += sign * np.square(rows[self._tiles :]).sum(axis=1).ravel()[: self.outputs]
+        self._totals[1] += sign * np.square(job.Y).sum(axis=0)
+
+    def _penalise(self, features: Iterable[int], amount: float) -> None:
+        columns = sorted(features)
+        X = np.zeros((len(columns), self.features))
+        X[np.arange(len(columns)), columns] = math.sqrt(abs(amount))
+        jobs = self._plain_jobs(np.zeros(len(X)), X, np.zeros((len(X), self.outputs)))
+        self._run(jobs, math.copysign(1.0, amount))
+
+    def _decay(self, weight: float) -> None:
+        self._fold()
+        self._factor *= math.sqrt(weight)
+        self._totals *= weight
+        last = factor_size(self._tiles, self._tiles) - TILE * TILE
+        spare = last + (self.features % TILE + 1) * (TILE + 1)
+        self._factor[spare : last + TILE * TILE : TILE + 1] = math.sqrt(self.ridge)
+        if not self.fit_intercept:
+            self._factor[0] = math.sqrt(self.ridge)
+        self._penalise(range(self.features), (1 - weight) * self.ridge)
+        self._factor[np.abs(self._factor) < 1e-150] = 0  # what has faded must not turn into slow denormals
+
+    def _export(self) -> tuple[np.ndarray, np.ndarray]:
+        size = self.features + 1
+        triangle, targets = np.empty(size * (size + 1) // 2), np.empty((self.outputs, size))
+        exchange(self._factor, self._tiles, triangle, targets, True)
+        return triangle, targets
+
+    def _dense(self) -> tuple[np.ndarray, np.ndarray]:
+        triangle, targets = self._export()
+        transposed = np.zeros((self.features + 1,) * 2)
+        transposed[np.tri(len(transposed), dtype=bool)] = triangle
+        return transposed.T, targets.T
+
+    def get_state(self) -> State:
+        triangle, targets = self._export()
+        count = self._cursor[held.HELD]
+        return {
+            "triangle": triangle,
+            "targets": targets,
+            "held_x": self._held_x[:count].copy(),
+            "held_y": self._held_y[:count].copy(),
+            "totals": self._totals.copy(),
+            "samples": self.samples,
+            "sketch": self._sketch.copy(),
+            "openings": sorted(self._openings),
+        }
+
+    def set_state(self, state: State) -> None:
+        """Take over a state, on a new readout of the same size."""
+        count = len(state["held_x"])
+        arrays = dict(zip(("triangle", "targets"), self._export(), strict=True))
+        arrays |= {"held_x": np.empty((count, self.features)), "held_y": np.empty((count, self.outputs))}
+        for name, array in arrays.items():
+            fill(array, state[name])
+        ends = np.cumsum(np.arange(1, self.features + 2)) - 1
+        if not (arrays["triangle"][ends] > 0).all():
+            raise FormatError("the stored factor is singular")
+        check_whole("the stored number of samples", state["samples"], low=0)
+        exchange(self._factor, self._tiles, arrays["triangle"], arrays["targets"], False)
+        self._step(arrays["held_x"], arrays["held_y"], np.empty((count, 3 * self.outputs + 1)))
+        fill(self._totals, state["totals"])
+        fill(self._sketch, state["sketch"])
+        self.samples, self._openings = state["samples"], {int(digest) for digest in state["openings"]}
+
+
+def _means(X: np.ndarray) -> np.ndarray:
+    return X.mean(axis=1) if X.ndim == 3 else X
