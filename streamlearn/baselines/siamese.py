@@ -151,9 +151,9 @@ class SiameseClassifier(FrameClassifier):
         check_model_bytes(
             4 * (6 * weights + 4 * pixels), f"training {weights:,} weights on {self.batch:,} pairs"
         )
-        self._pairs = np.zeros((self.batch, 2, *frame_format.shape), np.float32)
-        self._columns = np.zeros(self.batch, np.int64)
-        self._arrivals = np.zeros(self.batch, np.int64)
+        self._pairs: np.ndarray = np.zeros((self.batch, 2, *frame_format.shape), np.float32)
+        self._columns: np.ndarray = np.zeros(self.batch, np.int64)
+        self._arrivals: np.ndarray = np.zeros(self.batch, np.int64)
         self._shapes = shapes
         self._epochs = self.epochs or _PAPER[self.architecture][2 if frame_format.kind == "depth" else 1]
         self._key = int(np.random.default_rng(self.seed).integers(2**62))

@@ -11,6 +11,7 @@ from streamlearn.frames.prepare import Format
 MARGIN = 1.0
 _FILTERS, _WIDTH = 32, 128
 _MINIBATCH = 64
+_KEPT = 205 / 256  # the share of the pixels that dropout leaves in training
 _RHO, _EPSILON = 0.95, 1e-6  # Adadelta's, as Zeiler (2012) sets them
 _PIECE = 2**16  # weights that Adadelta updates at once on a CPU, so that its passes stay in the cache
 
@@ -53,7 +54,9 @@ class Twins:
             for epoch in range(epochs):
                 order = torch.from_numpy(rng.permutation(len(pairs))).to(self.device)
                 for chosen in order.tensor_split(math.ceil(len(pairs) / _MINIBATCH)):
-                    distances, wanted = self._distances(x[chosen], weights), pull[chosen]
+                    kept = rng.integers(256, size=(len(chosen), *x.shape[1:]), dtype=np.uint8) < int(256 * _KEPT)
+                    thinned = x[chosen].mul_(torch.from_numpy(kept).to(self.device)).div_(_KEPT)
+                    distances, wanted = self._distances(thinned, weights), pull[chosen]
                     losses = contrastive_loss(distances, wanted)
                     optimiser.step(torch.autograd.grad(losses.mean(), weights))
                     history[0, epoch] += losses.detach().sum()
