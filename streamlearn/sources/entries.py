@@ -16,7 +16,7 @@ from streamlearn.sources.indexed import frames_of, pixels_of
 FRAME = "frame"
 FIELDS = "id, kind, time, camera, number, burst, label, data, layout, pixels_crc, crc"
 MAX_JSON_BYTES = 16 * 2**20
-_DTYPES = frozenset(np.dtype(code).newbyteorder(order).str for code in "?bBhHiIqQefd" for order in "<>")
+_DTYPES = frozenset(np.dtype(order + code).str for code in "?bBhHiIqQefd" for order in "<>")
 
 
 class Entry(NamedTuple):
@@ -84,6 +84,11 @@ def from_row(row: tuple[Any, ...]) -> Entry:
         raise LimitError(f"entry {id}: {error}") from None
     except (LookupError, RecursionError, TypeError, ValueError) as error:
         raise FormatError(f"entry {id} is damaged: {error}") from None
+
+
+def is_pair(layout: object) -> bool:
+    """Whether a stored layout, a list of [type, shape, unit], describes two frames."""
+    return isinstance(layout, str) and layout.count('["') == 2
 
 
 _from_json = lru_cache(1024)(json.loads)  # labels and layouts repeat

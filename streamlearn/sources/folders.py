@@ -14,12 +14,14 @@ import numpy as np
 
 from streamlearn.core.errors import FormatError, InputError, check_choice
 from streamlearn.frames import Label, Sample
-from streamlearn.sources.images import SUFFIXES, read_frame
+from streamlearn.sources.images import IMAGE_NAME, read_frame
 from streamlearn.sources.indexed import Indexed, digest, file_digest
 
 TUM_UNITS = {"depth": 5000.0, "rgb": None}
 _HIDDEN = (".", "__MACOSX", "@eaDir", "$RECYCLE.BIN")
-_TUM_LINE = re.compile(r"""["']?(\d+(?:\.\d*)?)["']?[\s,;]+["']?(.+?\.\w+)["']?[\s,;]*""")
+_TUM_LINE = re.compile(
+    r"""["']?(\d+(?:\.\d*)?(?:[eE]\+?\d+)?)["']?[\s,;]+["']?([^,;\t]+?\.\w+)["']?[\s,;]*"""
+)
 _log = logging.getLogger("streamlearn")
 
 
@@ -105,20 +107,22 @@ def _walk(
                 "NFC", os.fsencode(entry.name).decode(errors="backslashreplace")
             )
             yield from _walk(Path(entry), f"{prefix}{entry.name}/", inner, unit, topic, above | {real})
-        elif entry.name[entry.name.rfind(".") :].lower() in SUFFIXES:
+        elif IMAGE_NAME.fullmatch(entry.name) and (entry.is_file() or not Path(entry).exists()):
             yield File(prefix + entry.name, label, unit)
 
 
 def _tum_list(path: Path) -> Iterator[tuple[float, str]]:
-    """The time and the file on each line of depth.txt or rgb.txt."""
+    """The time and the file on each line of depth.txt or rgb.txt. Comments start with #."""
     try:
         lines = path.read_text(encoding="utf-8-sig").splitlines()
     except UnicodeError:
         raise FormatError(f"{path} is not UTF-8 text: save it as UTF-8") from None
+    begun = False  # titles may stand above the first frame
     for number, line in enumerate(map(str.strip, lines), 1):
         if match := _TUM_LINE.fullmatch(line):
+            begun = True
             yield float(match[1]), match[2].replace("\\", "/")
-        elif line.strip(",;") and not line.startswith("#"):
+        elif line.strip(",;")[:1] not in "#" and (begun or IMAGE_NAME.match(line)):
             raise FormatError(
-                f"{path}, line {number}: expected a time and a file name, or a comment after #, not {line!r:.80}"
+                f"{path}, line {number}: expected a time and a file name, or a # comment, not {line!r:.80}"
             )

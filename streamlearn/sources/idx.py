@@ -31,8 +31,8 @@ def open_idx(path: Path, units_per_metre: float | None = None) -> ArraySource:
         raise InputError(f"{path} holds labels: give the images file, and its labels are found beside it")
     if beside is None:
         _log.warning("no labels file lies beside %s, so its frames have no labels", path)
-    labels = beside and read_idx(beside)
-    if isinstance(labels, np.ndarray) and (labels.ndim != 1 or labels.dtype.kind == "f"):
+    labels = None if beside is None else read_idx(beside)
+    if labels is not None and (labels.ndim != 1 or labels.dtype.kind == "f"):
         raise FormatError(f"{beside} is not a labels file: it holds {labels.dtype} {labels.shape}")
     try:
         return ArraySource(images, labels, units_per_metre=units_per_metre)

@@ -1,5 +1,6 @@
 """One frame from an image file or a .npy file. Its size is checked before any pixel is decoded."""
 
+import re
 from pathlib import Path
 from typing import IO
 
@@ -11,10 +12,7 @@ from streamlearn.frames import Depth, Frame, check_frame, check_size
 
 _FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "WEBP", "GIF", "PPM")
 # HEIC and AVIF are listed so that a phone's photos are reported as unreadable, not passed over as strays.
-SUFFIXES = frozenset(
-    f".{suffix}"
-    for suffix in "png jpg jpeg jfif tif tiff bmp webp gif pgm ppm pnm pbm pfm npy heic avif".split()  # noqa: SIM905
-)
+IMAGE_NAME = re.compile(r".+\.(png|jpe?g|jfif|tiff?|bmp|webp|gif|p[bgpnf]m|npy|heic|avif)", re.I | re.S)
 
 
 def read_frame(path: Path, units_per_metre: float | None) -> Frame:

@@ -24,7 +24,7 @@ def digest(*parts: Any) -> str:
     for part in parts:
         if isinstance(part, np.ndarray):
             hashed.update(f"{part.dtype.str}{part.shape}".encode())
-            hashed.update(np.ascontiguousarray(part))
+            hashed.update(np.ascontiguousarray(part).data)
         else:
             hashed.update(json.dumps([part], default=lambda value: value.item()).encode())
     return hashed.hexdigest()[:32]

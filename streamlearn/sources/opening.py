@@ -61,7 +61,7 @@ def open_source(
         check_label(label)
     opened = _open(source, units_per_metre, topic, pattern, data, download)
     if not isinstance(opened, Indexed):
-        arranged = {"classes": classes, "pairs": pairs, "shuffle": shuffle, "limit": limit}
+        arranged: dict[str, Any] = {"classes": classes, "pairs": pairs, "shuffle": shuffle, "limit": limit}
         if not isinstance(opened, Camera):
             arranged |= {"label": label, "rate": rate}
         if given := [name for name, value in arranged.items() if value is not None]:

@@ -1,15 +1,18 @@
 """Which reader a file or folder needs. Files are told apart by their first bytes where they can be."""
 
+import re
 from pathlib import Path
 
 from streamlearn.core.errors import InputError
 from streamlearn.sources.arrays import ArraySource
 from streamlearn.sources.folders import File, FileSource, open_folder
 from streamlearn.sources.idx import GZIP, open_idx, plain_name
-from streamlearn.sources.images import SUFFIXES, check_not_depth, map_npy
+from streamlearn.sources.images import IMAGE_NAME, check_not_depth, map_npy
 from streamlearn.sources.indexed import Indexed
 
 _BAG_SUFFIXES = (".bag", ".db3", ".mcap")
+# FFmpeg would make a video of almost anything, a text file included.
+_VIDEO_SUFFIX = re.compile(r"\.(3gp|avi|flv|h26[45]|m4v|mj?pe?g|mkv|mov|mp4|m?ts|ogv|webm|wmv|y4m)")
 
 
 def open_path(path: Path, unit: float | None, topic: str | None, pattern: str | None) -> Indexed:
@@ -30,6 +33,8 @@ def open_path(path: Path, unit: float | None, topic: str | None, pattern: str | 
     if not start:
         raise InputError(f"{path} is empty")
     if suffix in _BAG_SUFFIXES:
+        if suffix != path.suffix:
+            raise InputError(f"{path}: the bag reader needs the name to end in {suffix}, in lower case")
         return _open_bag(path, unit, topic)
     if start.startswith(b"SQLite format 3"):
         from streamlearn.sources.recorded import RecordedSource
@@ -37,10 +42,12 @@ def open_path(path: Path, unit: float | None, topic: str | None, pattern: str | 
         return RecordedSource(path, topic)
     if suffix == ".npy":
         return _open_npy(path, unit)
-    if suffix in SUFFIXES:
+    if IMAGE_NAME.fullmatch(path.name):
         return FileSource(path.parent, [File(path.name, None, unit)]).check_readable()
     if start.startswith(GZIP) or "ubyte" in path.name.lower() or _is_idx(start):
         return open_idx(path, unit)
+    if not _VIDEO_SUFFIX.fullmatch(suffix):
+        raise InputError(f"{path} is not an image, a video, a bag, an IDX file or a recording")
     from streamlearn.sources.video import VideoFile
 
     return VideoFile(path, unit).check_readable()

@@ -26,12 +26,12 @@ class Camera(Live):
         """End `captures`, even while it waits for a device."""
         self._closed.set()
 
-    def _ticks(self, rate: float) -> Iterator[None]:
+    def _ticks(self, rate: float | None) -> Iterator[None]:
         """Tick `rate` times a second until closed. Time lost to a stall is not made up in a burst."""
-        due = time.monotonic()
+        due, period = time.monotonic(), 1 / rate if rate else 0.0
         while not self._closed.wait(max(0.0, due - time.monotonic())):
             yield
-            due = max(due + 1 / rate, time.monotonic() - 1 / rate)
+            due = max(due + period, time.monotonic() - period)
 
 
 class Player(Camera):

@@ -20,7 +20,7 @@ import numpy as np
 from streamlearn.core.archive import StrPath
 from streamlearn.core.errors import FormatError, InputError, check_choice
 from streamlearn.frames import Label, Sample, plain_label
-from streamlearn.sources.entries import FRAME, Entry, from_row
+from streamlearn.sources.entries import FRAME, Entry, from_row, is_pair
 from streamlearn.sources.indexed import Indexed, digest
 from streamlearn.sources.recording import Recording
 
@@ -46,12 +46,12 @@ class RecordedSource(Indexed):
         self.ids, self.labels = [entry.id for entry in frames], [entry.y for entry in frames]
         self.names, self.bursts = [entry.camera for entry in frames], [entry.burst for entry in frames]
         self.times = np.array([entry.time for entry in frames])
-        first = next((x for x in self._first_samples() if not isinstance(x, InputError)), None)
-        self.pairs = isinstance(first, tuple)
+        layouts = (self._checksums[id][0] for id in self.ids if id in self._checksums)
+        self.pairs = is_pair(next(layouts, None))
 
     def _scan(self) -> tuple[list[Entry], dict[int, Any]]:
         history, checksums = History(), {}
-        for row in self.recording.rows(last=self.recording.last_id, pixels=False):
+        for row in self.recording.rows(pixels=False):
             try:
                 entry = from_row(row)
             except FormatError as error:
@@ -74,8 +74,11 @@ class RecordedSource(Indexed):
 
     def load(self, position: int) -> Sample:
         x = self.recording.entry(self.ids[position]).x
-        if x is None:
-            raise FormatError(f"{self.recording.path}: entry {self.ids[position]} has lost its pixels")
+        if x is None or isinstance(x, tuple) != self.pairs:
+            kind = "pair" if self.pairs else "single frame"
+            raise InputError(
+                f"{self.recording.path}: entry {self.ids[position]} is not a {kind} like the first"
+            )
         return x
 
     def close(self) -> None:

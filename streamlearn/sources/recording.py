@@ -28,6 +28,7 @@ _SCHEMA = (
     "pixels_crc INTEGER NOT NULL, crc INTEGER NOT NULL, pixels BLOB)",
     "CREATE INDEX bursts ON entries (burst) WHERE burst IS NOT NULL",
     "CREATE TABLE metadata (json TEXT NOT NULL, crc INTEGER NOT NULL)",
+    "CREATE TABLE tally (entries INTEGER NOT NULL)",  # a row's checksum cannot tell that the row has vanished
 )
 _SEQUENCE = "CREATE TABLE sqlite_sequence(name,seq)"  # SQLite's own, which keeps ids from being reused
 _LAST = 2**63 - 1
@@ -54,7 +55,8 @@ class Recording:
         if not (write or self.path.is_file()):
             raise InputError(f"there is no recording {self.path}")
         with self._guard():
-            address = f"{self.path.as_uri()}?mode={'rwc' if write else 'ro'}"
+            # Even a reader takes write access if it can: SQLite recovers from a crash on opening.
+            address = f"{self.path.as_uri()}?mode={'rwc' if write else 'rw'}"
             self._db = sqlite3.connect(address, 30, isolation_level=None, check_same_thread=False, uri=True)
             try:
                 self._start()
@@ -65,12 +67,14 @@ class Recording:
     def _start(self) -> None:
         self._db.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, 2 * MAX_FRAME_BYTES + 2 * MAX_JSON_BYTES)
         self._db.execute("PRAGMA cell_size_check = ON")
+        self._db.execute(f"PRAGMA query_only = {not self._write}")
         self._db.execute("PRAGMA synchronous = FULL")
         if self._write and not self._value("PRAGMA page_count"):
             self._db.execute("PRAGMA page_size = 16384")
             with self.batch():
                 for statement in _SCHEMA:
                     self._db.execute(statement)
+                self._db.execute("INSERT INTO tally VALUES (0)")
                 self._db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
                 self._db.execute(f"PRAGMA user_version = {VERSION}")
         if self._value("PRAGMA application_id") != APPLICATION_ID:
@@ -82,6 +86,8 @@ class Recording:
         # A view or a trigger under one of our names could make any query run for ever.
         if {sql for (sql,) in self._query("SELECT sql FROM sqlite_master")} != {*_SCHEMA, _SEQUENCE}:
             raise FormatError(f"{self.path} is damaged: its tables are not those of a recording")
+        if not self._value("SELECT (SELECT count(*) FROM entries) = (SELECT entries FROM tally)"):
+            raise FormatError(f"{self.path} is damaged: some of its entries are missing")
         if self._write:
             self._db.execute("PRAGMA journal_mode = WAL")
             self._db.execute(f"PRAGMA journal_size_limit = {16 * 2**20}")
@@ -137,6 +143,7 @@ class Recording:
             entry = Entry(self.last_id + 1, kind, when, camera, number, burst, y, data or {}, x)
             row = to_row(entry)
             self._db.execute(f"INSERT INTO entries VALUES ({', '.join('?' * len(row))})", row)
+            self._db.execute("UPDATE tally SET entries = entries + 1")
         return entry.id
 
     def note(self, kind: str, **data: Any) -> int:
@@ -193,7 +200,8 @@ class Recording:
         whole = isinstance(ids, range) and ids.step == 1
         spans = [(ids.start, ids.stop - 1)] if whole else [(int(id), int(id)) for id in ids]  # type: ignore[union-attr]
         with self.batch():
-            self._db.executemany("DELETE FROM entries WHERE id BETWEEN ? AND ?", spans)
+            deleted = self._db.executemany("DELETE FROM entries WHERE id BETWEEN ? AND ?", spans).rowcount
+            self._db.execute("UPDATE tally SET entries = entries - ?", (deleted,))
 
     @property
     def metadata(self) -> dict[str, Any]:

@@ -78,7 +78,7 @@ def render(scene: str, number: int, size: tuple[int, int] = (120, 160), seed: in
 
 
 def _rays(size: tuple[int, int], yaw: float, pitch: float) -> np.ndarray:
-    """Directions (3, height, width) whose step along the optical axis is 1, so that a ray's length is depth."""
+    """Directions (3, height, width) that advance 1 along the optical axis, so that length is depth."""
     up, right = np.meshgrid(np.linspace(0.45, -0.45, size[0]), np.linspace(-0.6, 0.6, size[1]), indexing="ij")
     y, ahead = up * np.cos(pitch) + np.sin(pitch), np.cos(pitch) - up * np.sin(pitch)
     x, z = right * np.cos(yaw) + ahead * np.sin(yaw), ahead * np.cos(yaw) - right * np.sin(yaw)
