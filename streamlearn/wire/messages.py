@@ -1,0 +1,99 @@
+"""The messages of the protocol, as values. docs/wire.md says what each field means."""
+
+from typing import Any, NamedTuple
+
+from streamlearn.frames import Samples
+
+WireLabel = str | int | bool | None
+
+
+class Want(NamedTuple):
+    """Learner to publisher: where I am, and send more. Sending it twice does no harm."""
+
+    stream: str
+    frames: int
+    lessons: int | None = None
+    settled: int = 0
+    turn: int = 0
+    room: int = 1
+    clock: float = 0.0
+
+
+class Verdict(NamedTuple):
+    """Learner to publisher: the prediction for a live frame."""
+
+    stream: str
+    number: int
+    label: WireLabel
+    confidence: float
+    unknown: bool
+
+
+class Settled(NamedTuple):
+    """Learner to publisher: every label before this one is durable, or was refused."""
+
+    stream: str
+    lessons: int
+
+
+class Refused(NamedTuple):
+    """Learner to publisher: a live frame cannot be used."""
+
+    stream: str
+    number: int
+    reason: str
+
+
+class Goodbye(NamedTuple):
+    """Learner to publisher: keep nothing for me."""
+
+    stream: str
+
+
+class Offer(NamedTuple):
+    """Publisher to learner: what is served here. The stream is "" until there is something to serve."""
+
+    stream: str
+    name: str
+    length: int | None
+    pairs: bool
+
+
+class Stretch(NamedTuple):
+    """Publisher to learner: positions `start` to `stop` of a lossless stream."""
+
+    stream: str
+    start: int
+    stop: int
+    labels: list
+    skipped: list
+    X: Samples
+
+
+class Item(NamedTuple):
+    """One frame of a `Batch`. `lesson` is the place of its label in the backlog, if it has a label."""
+
+    number: int
+    time: float
+    age: float
+    label: WireLabel
+    lesson: int | None
+    newest: bool
+    late: bool
+    counts: bool
+
+
+class Batch(NamedTuple):
+    """Publisher to learner: the newest frame and the next labelled ones. `end` is "", "stopped" or "finished"."""
+
+    stream: str
+    clock: float
+    captured: int
+    lessons: int
+    end: str
+    items: list
+    X: Samples
+
+
+Message = Want | Verdict | Settled | Refused | Goodbye | Offer | Stretch | Batch
+Parts = list[Any]  # of bytes or other buffers
