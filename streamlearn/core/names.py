@@ -31,6 +31,8 @@ PUBLIC = {
     "load": "learners.catalog",
     "make_model": "learners.catalog",
     "open_source": "sources.opening",
+    "run_scenario": "replay.runner",
+    "run_sweep": "replay.runner",
     "subscribe": "wire.subscriber",
 }
 

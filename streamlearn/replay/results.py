@@ -6,18 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from streamlearn.evaluation.intervals import Interval, interval
+from streamlearn.evaluation.trace import Curve
 from streamlearn.frames import Block, Label
-
-
-@dataclass(frozen=True)
-class Curve:
-    """Accuracies along the stream, from 0 to 1, and None where nothing had been scored."""
-
-    positions: list[int]  # samples that had arrived
-    progressive: list[float | None]  # over all of them
-    windowed: list[float | None]  # over the latest `Scenario.measures.window`
-    repeat_last: list[float | None]  # the trivial baselines, progressive too
-    majority: list[float | None]
 
 
 @dataclass(frozen=True)
@@ -47,6 +37,13 @@ class Run:
     matrix: list[list[float]]  # [i][j]: accuracy on task j after task i; empty without tasks
     alarms: list[int]  # positions at which the drift detector fired
     losses: list[float]  # the training loss by epoch, for learners that have one
+
+    @classmethod
+    def from_json(cls, values: dict[str, Any]) -> "Run":
+        """The run that `dataclasses.asdict` gave these values for."""
+        curve = values["curve"] and Curve(**values["curve"])
+        tests = {name: Tested(**tested) for name, tested in values["tests"].items()}
+        return cls(**{**values, "curve": curve, "tests": tests, "measures": dict(values["measures"])})
 
     @property
     def title(self) -> str:
@@ -92,6 +89,7 @@ class Results:
     runs: list[Run]
     # One for each learner, from its first setting and seed. Each is loaded or made when its turn comes.
     exhibits: Callable[[], Iterator[Exhibit]] = field(default=lambda: iter(()), repr=False, compare=False)
+    unreadable: list[str] = field(default_factory=list)  # why each frame that was left out could not be read
 
     @property
     def groups(self) -> list[Group]:

@@ -1,0 +1,132 @@
+"""From a scenario's entry for a learner to a new learner."""
+
+import importlib
+import inspect
+import operator
+import random
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from streamlearn.core.errors import InputError, check_choice
+from streamlearn.core.names import MODELS
+from streamlearn.frames.prepare import Format
+from streamlearn.learners.catalog import estimator_class, make_model
+from streamlearn.replay.foreign import Foreign
+from streamlearn.replay.reading import blaming
+from streamlearn.replay.schema import Learner
+
+
+def maker_of(spec: Learner, folder: Path) -> Callable[..., Any]:
+    """The class or the factory. A factory's module is looked for in `folder`, then on Python's path."""
+    if spec.model:
+        return estimator_class(MODELS[spec.model][0])
+    if callable(spec.factory):
+        return spec.factory
+    module_name, _, name = spec.factory.partition(":")
+    sys.path.insert(0, str(folder))
+    try:
+        importlib.invalidate_caches()
+        module = importlib.import_module(module_name)
+    except ImportError as error:
+        raise InputError(
+            f"factory: cannot import {module_name} from {folder} or elsewhere: {error}"
+        ) from None
+    finally:
+        sys.path.remove(str(folder))
+    own, file = folder / f"{module_name}.py", getattr(module, "__file__", None)
+    if own.is_file() and not (file and own.samefile(file)):
+        raise InputError(f"factory: another module is already imported as {module_name}: rename {own}")
+    check_choice("factory: the name", name.partition(".")[0], [n for n in dir(module) if n[:2] != "__"])
+    try:
+        factory = operator.attrgetter(name)(module)
+    except AttributeError as error:
+        raise InputError(f"factory: {error}") from None
+    if not callable(factory):
+        raise InputError(f"factory: {spec.factory} is a {type(factory).__name__}, not a function or a class")
+    return factory
+
+
+def named_model(spec: Learner, shared: dict[str, Any]) -> Any:
+    """One of streamlearn's own models. TOML has no None, so the word "none" stands for it."""
+    arguments = {key: None if value == "none" else value for key, value in spec.arguments.items()}
+    with blaming("arguments"):
+        return make_model(str(spec.model), **shared, **arguments)
+
+
+@contextmanager
+def new_learner(spec: Learner, folder: Path, frame_format: Format, pairs: bool, seed: int) -> Iterator[Any]:
+    """A learner, and while it is in use, whatever makes its results depend on the seed alone.
+
+    That is one thread for BLAS and torch, since their number changes the order of sums, and for a user's own
+    learner, global generators that are seeded and then put back.
+    """
+    maker = maker_of(spec, folder)
+    shared = {"seed": seed, "resolution": frame_format[1:]}
+    with ExitStack() as stack:
+        stack.enter_context(threadpool_limits(1))
+        if spec.model:
+            model = named_model(
+                spec, {key: value for key, value in shared.items() if key in _parameters(maker)}
+            )
+        else:
+            _seed_generators(stack, seed)
+            made = _call(maker, shared, spec.arguments, "arguments")
+            model = _adapted(made, spec, frame_format, {**shared, "pairs": pairs})
+        if getattr(model, "pairs", pairs) != pairs:
+            wanted, given = ("single frames", "pairs") if pairs else ("pairs", "single frames")
+            raise InputError(f"it learns from {wanted}, and the stream has {given}")
+        yield model
+
+
+def _seed_generators(stack: ExitStack, seed: int) -> None:
+    stack.callback(random.setstate, random.getstate())
+    stack.callback(np.random.set_state, np.random.get_state())
+    random.seed(seed)
+    np.random.seed(seed)
+    if "torch" in sys.modules:
+        from streamlearn.baselines.tensors import one_thread, seeded
+
+        stack.enter_context(one_thread())
+        stack.enter_context(seeded(seed))
+
+
+def _parameters(maker: Callable[..., Any]) -> Any:
+    try:
+        return inspect.signature(maker).parameters
+    except ValueError:  # compiled classes have no signature
+        return {}
+
+
+def _call(maker: Callable[..., Any], offered: dict[str, Any], arguments: dict[str, Any], key: str) -> Any:
+    """Call `maker` with `arguments`, and with those of `offered` that it names."""
+    parameters = _parameters(maker)
+    arguments = {**{name: value for name, value in offered.items() if name in parameters}, **arguments}
+    with blaming(key):
+        if parameters and not any(known.kind is known.VAR_KEYWORD for known in parameters.values()):
+            for name in arguments:
+                check_choice("a key", name, parameters)
+        try:
+            return maker(**arguments)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"the factory refused them: {error}") from error
+
+
+def _adapted(model: Any, spec: Learner, frame_format: Format, offered: dict[str, Any]) -> Any:
+    is_module = any(base.__module__ == "torch.nn.modules.module" for base in type(model).__mro__)
+    if is_module and not hasattr(model, "learn_one"):
+        from streamlearn.baselines.module import TorchClassifier
+
+        if spec.input not in (None, "tensor"):
+            raise InputError("input: a torch module gets tensors")
+        return _call(TorchClassifier, {**offered, "module": model}, spec.training, "training")
+    if spec.training:
+        raise InputError("training: it is for a torch module that has no learn_one of its own")
+    if hasattr(model, "answer_learn_many") and hasattr(model, "format") and spec.input in (None, "frame"):
+        return model
+    return Foreign(model, spec.input or ("tensor" if is_module else "dict"), frame_format, offered["pairs"])

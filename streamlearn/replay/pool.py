@@ -1,0 +1,154 @@
+"""A scenario's data: read once, brought to one resolution and held in memory for all its runs."""
+
+import logging
+import math
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from streamlearn.core.archive import StrPath
+from streamlearn.core.errors import InputError, LimitError, check_choice
+from streamlearn.core.limits import MAX_POOL_BYTES
+from streamlearn.frames import Depth, Frame, Label, Samples
+from streamlearn.frames.prepare import Format, choose_format, reduce
+from streamlearn.replay.reading import blaming, existing
+from streamlearn.replay.schema import Data
+from streamlearn.replay.splits import LEFT_OUT, split
+from streamlearn.sources.arrays import ArraySource
+from streamlearn.sources.datasets import DATASETS, digits, open_dataset
+from streamlearn.sources.indexed import Indexed, digest, frames_of, stack
+from streamlearn.sources.opening import open_source
+from streamlearn.sources.simulated import SimulatedScenes
+
+MAX_SIDE = 32  # where the scenario gives no resolution
+_BUNDLED: dict[str, Callable[[], Indexed]] = {"digits": digits, "simulated": SimulatedScenes}
+_log = logging.getLogger("streamlearn")
+
+
+@dataclass(frozen=True)
+class Pool:
+    """All frames in one format, and the positions of each part, in the order of their source."""
+
+    frames: ArraySource
+    parts: dict[str, np.ndarray]
+    format: Format
+    digest: str
+    unreadable: list[str]
+
+
+def load_pool(spec: Data, folder: Path, data: StrPath | None = None, download: bool = False) -> Pool:
+    with blaming("data.source"):
+        sources = [_open(spec.source, "train", spec, folder, data, download)]
+    try:
+        with blaming("data.split"):
+            plans = [split(sources[0], spec.split, folder) if spec.split else ["training"] * len(sources[0])]
+        splits_test = spec.split is not None and spec.split.test is not None
+        if spec.test is not None and splits_test:
+            raise InputError("data.test: the test set comes from data.split.test already")
+        own_test = isinstance(spec.source, str) and spec.source in DATASETS and not splits_test
+        if spec.test is not None or own_test:
+            with blaming("data.test"):
+                test = spec.source if spec.test is None else spec.test
+                sources.append(_open(test, "test", spec, folder, data, download))
+            plans.append(["test"] * len(sources[1]))
+        with blaming("data"):
+            return _gather(sources, plans, spec)
+    finally:
+        for source in sources:
+            source.close()
+
+
+def _open(source: Any, part: str, spec: Data, folder: Path, data: StrPath | None, download: bool) -> Indexed:
+    if isinstance(source, str) and source in DATASETS:
+        return open_dataset(source, part, data=data, download=download)
+    if isinstance(source, str) and source in _BUNDLED:
+        return _BUNDLED[source]()
+    if isinstance(source, str | os.PathLike):
+        source = _locate(Path(source), folder, data or os.environ.get("STREAMLEARN_DATA"))
+    elif isinstance(source, int | float | dict):
+        raise InputError(f"it must be the name of a data set or a path, not {source!r:.60}")
+    opened = open_source(source, units_per_metre=spec.units_per_metre, topic=spec.topic, pattern=spec.pattern)
+    if not isinstance(opened, Indexed):
+        raise InputError("a live camera cannot be replayed: record it first, with streamlearn record")
+    if not opened.classes:
+        raise InputError("it has no labels; in a folder, each subfolder is a label")
+    return opened
+
+
+def _locate(path: Path, folder: Path, data: StrPath | None) -> Path:
+    """A path starts at the scenario's folder, or else at the data folder."""
+    places = [folder, *([Path(data).expanduser()] if data else [])]
+    for place in places:
+        if found := existing(place, path):
+            return found
+    hint = "" if data else " (no data folder is set with --data or STREAMLEARN_DATA)"
+    missing = f"there is no {str(path)!r} in {' or '.join(map(str, places))}{hint}"
+    check_choice(f"{missing}, and a data set's name", str(path), [*_BUNDLED, *DATASETS])
+    raise InputError(missing)
+
+
+def _gather(sources: list[Indexed], plans: list[Any], spec: Data) -> Pool:
+    target: Format | None = None
+    pieces: list[Samples] = []
+    labels: list[Label] = []
+    parts: list[str] = []
+    unreadable: list[str] = []
+    spelled = {str(label): label for label in sources[0].classes}  # a test folder "3" is the digit 3
+    if len({source.pairs for source in sources}) > 1:
+        raise InputError("one of source and test holds pairs, and the other single frames")
+    for source, plan in zip(sources, plans, strict=True):
+        wanted = np.flatnonzero(np.asarray(plan, object) != LEFT_OUT)
+        for start in range(0, len(wanted), source.block_size):
+            positions = wanted[start : start + source.block_size]
+            block = source.take(positions)
+            skipped = dict(block.skipped)
+            unreadable += skipped.values()
+            if not block.y:
+                continue
+            if target is None:
+                first = block.X[0][0] if source.pairs else block.X[0]
+                target = choose_format(first, spec.resolution, MAX_SIDE)
+                _check_bytes(sum(map(len, sources)) * (1 + source.pairs), target)
+            pieces.append(_fitted(block.X, source.pairs, target))
+            labels += block.y if source is sources[0] else [spelled.get(str(y), y) for y in block.y]
+            parts += [plan[position] for position in positions.tolist() if position not in skipped]
+    for reason in unreadable:
+        _log.warning("skipped %s", reason)
+    places = np.array(parts, object)
+    for part in ("training", *(spec.split.held_out if spec.split else ())):
+        if part not in parts:
+            raise InputError(f"no frame is left for {part}: there are too few frames or groups")
+    assert target is not None
+    X = [x for piece in pieces for x in piece] if target.kind == "depth" else np.concatenate(pieces)
+    frames = ArraySource(X, labels)
+    positions_of = {part: np.flatnonzero(places == part) for part in sorted(set(parts))}
+    identity = digest(frames.stream_id, list(positions_of), *positions_of.values())
+    return Pool(frames, positions_of, target, identity, unreadable)
+
+
+def _check_bytes(frames: int, target: Format) -> None:
+    size = frames * math.prod(target.shape) * (4 if target.kind == "depth" else 1)
+    if size > MAX_POOL_BYTES:
+        raise LimitError(
+            f"{frames:,} frames of {target.height} x {target.width} would take {size / 2**30:,.1f} GiB, and "
+            f"the limit is {MAX_POOL_BYTES // 2**30} GiB: lower data.resolution"
+        )
+
+
+def _fitted(X: Samples, pairs: bool, target: Format) -> Samples:
+    """Pictures as one stack of bytes, or depth frames in metres, at the target's size."""
+    shape = target.shape if target.kind == "colour" else target.shape[:2]
+    ready = isinstance(X, np.ndarray) and (X.dtype, X.shape[1 + pairs :]) == (np.uint8, shape)
+    if ready and target.kind != "depth":
+        return X
+    small = [[_small(frame, target) for frame in frames_of(tuple(x) if pairs else x)] for x in X]
+    return stack([tuple(frames) if pairs else frames[0] for frames in small])
+
+
+def _small(frame: Frame, target: Format) -> Frame:
+    small = reduce(frame, target)
+    return small if isinstance(small, Depth) else np.rint(small.clip(0, 1) * 255).astype(np.uint8)

@@ -1,0 +1,221 @@
+"""Running a whole scenario: check everything, do the runs that are not done yet, and gather the results."""
+
+import logging
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, closing
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from streamlearn.core import archive
+from streamlearn.core.archive import State, StrPath
+from streamlearn.core.errors import FormatError, check_whole
+from streamlearn.evaluation.trace import UNSCORED, accuracy
+from streamlearn.learners.catalog import restore
+from streamlearn.replay import executors
+from streamlearn.replay.arrangements import lay_out
+from streamlearn.replay.jobs import Job, completed, expand, plain
+from streamlearn.replay.makers import maker_of, named_model, new_learner
+from streamlearn.replay.outputs import write_results
+from streamlearn.replay.pool import Pool, load_pool
+from streamlearn.replay.reading import blaming, find_scenario
+from streamlearn.replay.results import Exhibit, Results, Run
+from streamlearn.replay.running import perform
+from streamlearn.replay.schema import Scenario
+from streamlearn.replay.versions import code_of, versions
+from streamlearn.sources.indexed import digest
+
+ScenarioLike = StrPath | Mapping[str, Any]
+Progress = Callable[[int, int], object]
+_SHOWN = 2500  # samples of each test set in an exhibit
+_log = logging.getLogger("streamlearn")
+
+
+def run_scenario(
+    scenario: ScenarioLike,
+    *,
+    data: StrPath | None = None,
+    download: bool = False,
+    out: StrPath | None = None,
+    wire: bool = False,
+    progress: Progress | None = None,
+) -> Results:
+    """Run every learner, setting and seed of a scenario in this process.
+
+    Args:
+        scenario: A shipped scenario's name, a TOML file, or a dict of the same shape.
+        data: The folder of data sets; by default STREAMLEARN_DATA.
+        download: Fetch MNIST or Fashion-MNIST if it is missing.
+        out: A folder for the results as JSON, CSV and LaTeX.
+        wire: Send each stream over ZeroMQ. The results are the same.
+        progress: Called with the number of runs done and their total.
+    """
+    return _Plan(scenario, data, download, wire).carry_out(executors.serial, out, False, progress)
+
+
+def run_sweep(
+    scenario: ScenarioLike,
+    *,
+    data: StrPath | None = None,
+    download: bool = False,
+    out: StrPath | None = None,
+    workers: int | None = None,
+    address: str | None = None,
+    progress: Progress | None = None,
+) -> Results:
+    """`run_scenario` on `workers` processes (by default one a core), or on the Ray cluster at `address`.
+
+    Each run is stored under `out` as it ends, and is not repeated while its settings, data and code stay
+    the same.
+    """
+    from joblib import cpu_count
+
+    workers = cpu_count() if workers is None else workers
+    check_whole("workers", workers, high=1024)
+    executor: executors.Executor = partial(executors.processes, workers) if workers > 1 else executors.serial
+    if address is not None:
+        executor = partial(executors.cluster, address)
+    return _Plan(scenario, data, download, False).carry_out(executor, out, out is not None, progress)
+
+
+class _Plan:
+    """A scenario whose data, streams and learners have all been tried."""
+
+    def __init__(self, scenario: ScenarioLike, data: StrPath | None, download: bool, wire: bool) -> None:
+        spec, self.name, folder = find_scenario(scenario)
+        for job in expand(spec.model_copy(update={"seeds": [0]}), folder):  # before any data is read
+            with _blaming_learner(spec, job):
+                named_model(job.learner, {}) if job.learner.model else maker_of(job.learner, folder)
+        self.pool = pool = load_pool(spec.data, folder, data, download)
+        self.spec = completed(spec, list(pool.parts), pool.frames.pairs or spec.stream.arrangement == "pairs")
+        self.jobs = [replace(job, wire=wire) for job in expand(self.spec, folder)]
+        _rehearse(pool, self.spec, self.jobs)
+        code = {learner.name: code_of(learner, folder) for learner in self.spec.learners}
+        self.keys = [_key(job, pool, code[job.learner.name]) for job in self.jobs]
+
+    def carry_out(
+        self, executor: executors.Executor, out: StrPath | None, resume: bool, progress: Progress | None
+    ) -> Results:
+        folder = None if out is None else Path(out).expanduser()
+        if folder:
+            folder.mkdir(parents=True, exist_ok=True)
+        store = _Store(folder / "runs" if folder and resume else None)
+        wanted: dict[str, Job] = {}  # settings that come to the same run share it
+        for key, job in sorted(zip(self.keys, self.jobs, strict=True), key=lambda entry: entry[1].seed):
+            if job.exhibit or key not in wanted:
+                wanted[key] = job
+        left = [key for key, job in wanted.items() if not store.recall(key, job)]
+        report = progress or (lambda done, total: None)
+        report(len(wanted) - len(left), len(wanted))
+        if left:
+            with closing(executor(perform, self.pool, [wanted[key] for key in left])) as outcomes:
+                for done, (index, outcome) in enumerate(outcomes, len(wanted) - len(left) + 1):
+                    store.keep(left[index], outcome)
+                    report(done, len(wanted))
+        results = self._results(store)
+        if folder:
+            write_results(results, folder)
+        return results
+
+    def _results(self, store: "_Store") -> Results:
+        runs = [
+            Run.from_json({**store.runs[key], "learner": job.learner.name, "setting": job.setting})
+            for key, job in zip(self.keys, self.jobs, strict=True)
+        ]
+        _score_in_common(runs, self.jobs, [store.hits[key] for key in self.keys])
+
+        def exhibits() -> Iterator[Exhibit]:
+            for key, job, run in zip(self.keys, self.jobs, runs, strict=True):
+                if job.exhibit and (snapshot := store.model(key)):
+                    tests = lay_out(self.pool, job.stream, job.tests, job.seed).tests
+                    samples = {name: test.spread(_SHOWN) for name, test in tests.items()}
+                    yield Exhibit(run, restore(snapshot), samples)
+
+        given = self.spec.data
+        named = {
+            key: "<in memory>" for key in ("source", "test") if isinstance(getattr(given, key), tuple | list)
+        }
+        scenario = plain(self.spec.model_copy(update={"data": given.model_copy(update=named)}))
+        return Results(
+            self.name, scenario, versions(), self.pool.digest, runs, exhibits, self.pool.unreadable
+        )
+
+
+def _blaming_learner(spec: Scenario, job: Job) -> AbstractContextManager[None]:
+    number = [learner.name for learner in spec.learners].index(job.learner.name) + 1
+    return blaming(f"learners[{number}] ({job.learner.name})")
+
+
+def _rehearse(pool: Pool, spec: Scenario, jobs: list[Job]) -> None:
+    """Lay out each stream and make each learner. Each learner's first setting also tries a few samples."""
+    samples, tried = {}, set()
+    for job in (job for job in jobs if job.seed == spec.seeds[0]):
+        if (described := job.stream.model_dump_json()) not in samples:
+            stream = lay_out(pool, job.stream, job.tests, job.seed).stream
+            codes, firsts = np.unique(stream.taught, return_index=True)
+            samples[described] = stream.pairs, stream.take(firsts[codes >= 0][:10])
+        pairs, block = samples[described]
+        with (
+            _blaming_learner(spec, job),
+            new_learner(job.learner, job.folder, pool.format, pairs, job.seed) as model,
+        ):
+            if job.learner.name not in tried:
+                model.learn_many(block.X, block.y)
+                model.predict_many(block.X[:1])
+                tried.add(job.learner.name)
+
+
+def _key(job: Job, pool: Pool, code: str | None) -> str:
+    learner = job.learner.model_copy(update={"name": "", "published": {}})
+    arguments = repr(sorted(learner.arguments.items())) if not learner.model else None
+    parts = plain([learner, job.stream, job.tests, job.measures, job.seed])
+    return digest(parts, arguments, code, pool.digest, versions())
+
+
+def _score_in_common(runs: list[Run], jobs: list[Job], hits: list[np.ndarray | None]) -> None:
+    """Add each run's progressive accuracy on the samples that all learners of its stream answered."""
+    streams: dict[tuple[str, int, int], list[tuple[Run, np.ndarray]]] = {}
+    for run, job, own in zip(runs, jobs, hits, strict=True):
+        if own is not None:
+            streams.setdefault((run.stream_id, job.seed, job.stream.label_delay), []).append((run, own))
+    for members in streams.values():
+        common = np.logical_and.reduce([own != UNSCORED for _, own in members])
+        for run, own in members:
+            run.measures.update(common=accuracy(own[common]), common_scored=int(common.sum()))
+
+
+class _Store:
+    """Finished runs. With a folder each is also a file there, and models stay out of memory."""
+
+    def __init__(self, folder: Path | None) -> None:
+        self._folder = folder
+        self.runs: dict[str, State] = {}
+        self.hits: dict[str, np.ndarray | None] = {}
+        self._models: dict[str, State | None] = {}
+        if folder:
+            folder.mkdir(exist_ok=True)
+
+    def recall(self, key: str, job: Job) -> bool:
+        """Take up a run that an earlier sweep finished."""
+        if self._folder is None or not (path := self._folder / f"{key}.npz").exists():
+            return False
+        try:
+            outcome = archive.read(path)
+        except FormatError as error:
+            _log.warning("%s; the run is repeated", error)
+            return False
+        self.runs[key], self.hits[key] = outcome["run"], outcome["hits"]
+        return outcome["model"] is not None or not (job.exhibit and job.learner.model)
+
+    def keep(self, key: str, outcome: State) -> None:
+        self.runs[key], self.hits[key] = outcome["run"], outcome["hits"]
+        if self._folder:
+            archive.write(self._folder / f"{key}.npz", outcome)
+        else:
+            self._models[key] = outcome["model"]
+
+    def model(self, key: str) -> State | None:
+        return archive.read(self._folder / f"{key}.npz")["model"] if self._folder else self._models[key]

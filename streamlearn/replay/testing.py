@@ -1,0 +1,62 @@
+"""Scoring a learner on a test set, without teaching it."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from streamlearn.frames import Label
+from streamlearn.replay.arrangements import Arranged
+from streamlearn.replay.results import Tested
+
+_MOST_DRAWN = 500  # classes in a confusion matrix
+
+
+class Examiner:
+    """Tests a learner again and again on one test set. No answer counts as a wrong one.
+
+    With `ranked`, a label such as "rotated+blurred" that was never taught as such is right if its parts have
+    the highest scores, which is the rule of Fig. 8 in Krishnagopal et al.
+    """
+
+    def __init__(self, samples: Arranged, taught: list[Label], ranked: bool) -> None:
+        self._samples, self._ranked = samples, ranked
+        self._truths = samples.truths(0, len(samples))
+        self._parts = {
+            label: [word.strip() for word in label.split("+")] if ranked and label not in taught else [label]
+            for label in samples.names
+        }
+        self._answers: list[Label] = []
+        self._scores: Counter[str] = Counter()
+        self._accuracies: list[float] = []
+        self.by_task: list[np.ndarray] = []  # the accuracy on each task, at each test
+
+    def test(self, model: Any) -> None:
+        self._answers, self._scores = [], Counter()
+        for block in self._samples.blocks():
+            if self._ranked:
+                self._answers += map(self._best, model.score_many(block.X), block.y)
+            else:
+                self._answers += model.predict_many(block.X)
+        right = np.array([answer == truth for answer, truth in zip(self._answers, self._truths, strict=True)])
+        self._accuracies.append(float(right.mean()))
+        tasks = self._samples.task + 1  # from -1, for a class that no task teaches
+        self.by_task.append((np.bincount(tasks, right) / np.maximum(np.bincount(tasks), 1))[1:])
+
+    def _best(self, scores: dict[Label, float], truth: Label) -> Label:
+        self._scores.update({str(label): float(score) / len(self._truths) for label, score in scores.items()})
+        parts = self._parts[truth]
+        top = sorted(scores, key=lambda label: -scores[label])[: len(parts)]
+        return truth if set(top) == set(parts) else "+".join(sorted(map(str, top))) or None
+
+    def result(self) -> Tested:
+        present, names = set(self._truths), self._samples.names
+        truths = [label for label in names if label in present]
+        if len(truths) > _MOST_DRAWN:
+            return Tested(self._accuracies, [], [], [], {})
+        known = {label: label for label in (*names, None)}
+        given = [known.get(answer, str(answer)) for answer in self._answers]
+        answers = [*truths, *sorted(set(given) - present, key=str)[:_MOST_DRAWN]]
+        counts = Counter(zip(self._truths, given, strict=True))
+        confusion = [[counts[truth, answer] for answer in answers] for truth in truths]
+        return Tested(self._accuracies, truths, answers, confusion, dict(self._scores))
