@@ -38,7 +38,8 @@ class CNNClassifier(GradientClassifier):
         super()._build(frame_format)
         shapes = [(16, channels, 5, 5), (16,), (32, 16, 5, 5), (32,), (_HIDDEN, features), (_HIDDEN,)]
         arrays = starting_weights([*shapes, (0, _HIDDEN), (0,)], np.random.default_rng(self._key))
-        self._weights = [torch.from_numpy(array).to(self.device).requires_grad_() for array in arrays]
+        # At twice Glorot's scale, the outputs, which start at zero, get going sooner.
+        self._weights = [torch.from_numpy(2 * array).to(self.device).requires_grad_() for array in arrays]
 
     def _widen(self, classes: int) -> None:
         """A new output starts at zero, so it does not matter when it was added."""

@@ -111,6 +111,10 @@ class SiameseClassifier(FrameClassifier):
         self._scheduled_at = 0  # the same, leaving `flush` aside
 
     @property
+    def _multiclass(self) -> bool:
+        return False
+
+    @property
     def losses(self) -> list[float]:
         """The mean contrastive loss in each epoch of the latest training."""
         return self._history[0].tolist()

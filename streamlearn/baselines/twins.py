@@ -54,7 +54,9 @@ class Twins:
             for epoch in range(epochs):
                 order = torch.from_numpy(rng.permutation(len(pairs))).to(self.device)
                 for chosen in order.tensor_split(math.ceil(len(pairs) / _MINIBATCH)):
-                    kept = rng.integers(256, size=(len(chosen), *x.shape[1:]), dtype=np.uint8) < int(256 * _KEPT)
+                    kept = rng.integers(256, size=(len(chosen), *x.shape[1:]), dtype=np.uint8) < int(
+                        256 * _KEPT
+                    )
                     thinned = x[chosen].mul_(torch.from_numpy(kept).to(self.device)).div_(_KEPT)
                     distances, wanted = self._distances(thinned, weights), pull[chosen]
                     losses = contrastive_loss(distances, wanted)
