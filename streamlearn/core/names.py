@@ -28,12 +28,13 @@ PUBLIC = {
     "Engine": "service.engine",
     "InputError": "core.errors",
     "Publisher": "wire.publisher",
-    "load": "learners.catalog",
+    "load": "service.recovery",
     "make_model": "learners.catalog",
     "open_source": "sources.opening",
     "run_scenario": "replay.runner",
     "run_sweep": "replay.runner",
     "subscribe": "wire.subscriber",
+    "write_report": "views.report",
 }
 
 # What `--model` and scenario files accept: an estimator and the arguments that the name fixes.
