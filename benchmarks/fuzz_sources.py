@@ -13,7 +13,7 @@ import struct
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Sequence
 from pathlib import Path
 from random import Random
 
@@ -35,11 +35,11 @@ def idx_bytes(array: np.ndarray) -> bytes:
     return struct.pack(f">HBB{array.ndim}I", 0, code, array.ndim, *array.shape) + stored.tobytes()
 
 
-def damage(data: bytes, random: Random, place: Callable[[], int]) -> bytes:
-    """One to three flipped bits, extreme numbers, cuts or insertions, at the offsets that `place` draws."""
+def damage(data: bytes, random: Random, places: Sequence[int]) -> bytes:
+    """One to three flipped bits, extreme numbers, cuts or insertions, at offsets drawn from `places`."""
     out = bytearray(data)
     for _ in range(random.randint(1, 3)):
-        at, way = place(), random.random()
+        at, way = random.choice(places), random.random()
         if way < 0.6 and at < len(out):
             out[at] ^= 1 << random.randrange(8)
         elif way < 0.85:
@@ -60,7 +60,7 @@ def fuzz_idx(folder: Path, cases: int, seed: int) -> Counter[str]:
         files = [idx_bytes(random.choice(originals)), idx_bytes(np.arange(4, dtype=np.uint8))]
         victim, packing = random.random() < 0.25, random.choice(["none", "before", "after"])
         data = gzip.compress(files[victim], mtime=0) if packing == "before" else files[victim]
-        data = damage(data, random, lambda size=len(data): random.randrange(random.choice([20, size])))  # type: ignore[misc]
+        data = damage(data, random, range(random.choice([20, len(data)])))
         written = list(files)
         written[victim] = gzip.compress(data, mtime=0) if packing == "after" else data
         if packing != "before":  # without gzip's checksum, changed values are simply other values
@@ -92,7 +92,7 @@ def fuzz_recording(folder: Path, cases: int, seed: int) -> Counter[str]:
         truth = {x.array.tobytes(): y for x, y in source}
     used = np.flatnonzero(np.frombuffer(original, np.uint8)).tolist()  # most of a small file is padding
     for _ in range(cases):
-        path.write_bytes(damage(original, random, lambda: random.choice(used)))
+        path.write_bytes(damage(original, random, used))
         try:
             with RecordedSource(path) as source:
                 block = source.read(0, len(source))

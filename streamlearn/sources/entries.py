@@ -79,16 +79,18 @@ def from_row(row: tuple[Any, ...]) -> Entry:
             raise FormatError("it fails its checksum")
         x = _unpack(layout, pixels[0]) if pixels and (layout or kind == FRAME) else None
         y = None if label is None else plain_label(_from_json(label))
-        return Entry(id, kind, float(time), camera, number, burst, y, dict(json.loads(data or "{}")), x)
+        return Entry(
+            id, kind, float(time), camera, number, burst, y, dict(json.loads(data)) if data else {}, x
+        )
     except LimitError as error:
         raise LimitError(f"entry {id}: {error}") from None
     except (LookupError, RecursionError, TypeError, ValueError) as error:
         raise FormatError(f"entry {id} is damaged: {error}") from None
 
 
-def is_pair(layout: object) -> bool:
-    """Whether a stored layout, a list of [type, shape, unit], describes two frames."""
-    return isinstance(layout, str) and layout.count('["') == 2
+def count_frames(layout: object) -> int:
+    """How many frames a stored layout, a list of [type, shape, unit], describes, even if it is damaged."""
+    return layout.count('["') if isinstance(layout, str) and layout.startswith('[["') else 0
 
 
 _from_json = lru_cache(1024)(json.loads)  # labels and layouts repeat
@@ -116,7 +118,7 @@ def _unpack(layout: str, pixels: bytes) -> Sample:
         if dtype not in _DTYPES or shape[2:] not in ([], [1], [3]) or len(frames) == 2:
             raise FormatError("it holds neither a frame nor a pair")
         check_size(shape[0], shape[1])
-        array = np.frombuffer(pixels, dtype, math.prod(shape), offset).reshape(shape).copy()
+        array = np.ndarray(shape, dtype, pixels, offset).copy()
         frames.append(array if units_per_metre is None else Depth(array, units_per_metre))
         offset += array.nbytes
     if offset != len(pixels):

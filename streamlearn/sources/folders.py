@@ -15,7 +15,7 @@ import numpy as np
 from streamlearn.core.errors import FormatError, InputError, check_choice
 from streamlearn.frames import Label, Sample
 from streamlearn.sources.images import IMAGE_NAME, read_frame
-from streamlearn.sources.indexed import Indexed, digest, file_digest
+from streamlearn.sources.indexed import BLOCK_BYTES, Indexed, digest, file_digest
 
 TUM_UNITS = {"depth": 5000.0, "rgb": None}
 _HIDDEN = (".", "__MACOSX", "@eaDir", "$RECYCLE.BIN")
@@ -53,6 +53,13 @@ class FileSource(Indexed):
                 return None
 
         return digest([(content(file), file.label, file.units_per_metre) for file in self._files])
+
+    @cached_property
+    def _largest_block(self) -> int:  # type: ignore[override]
+        """A few large photos among small ones must not make a block of gigabytes."""
+        paths = (f"{self.root}/{file.name}" for file in self._files)
+        largest = max((os.stat(path).st_size for path in paths if os.access(path, os.R_OK)), default=0)  # noqa: PTH116
+        return max(1, min(64, BLOCK_BYTES // max(1, largest)))
 
     def load(self, position: int) -> Sample:
         file = self._files[position]

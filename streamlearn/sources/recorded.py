@@ -19,8 +19,8 @@ import numpy as np
 
 from streamlearn.core.archive import StrPath
 from streamlearn.core.errors import FormatError, InputError, check_choice
-from streamlearn.frames import Label, Sample, plain_label
-from streamlearn.sources.entries import FRAME, Entry, from_row, is_pair
+from streamlearn.frames import Block, Label, Sample, plain_label
+from streamlearn.sources.entries import FRAME, Entry, count_frames, from_row
 from streamlearn.sources.indexed import Indexed, digest
 from streamlearn.sources.recording import Recording
 
@@ -47,7 +47,7 @@ class RecordedSource(Indexed):
         self.names, self.bursts = [entry.camera for entry in frames], [entry.burst for entry in frames]
         self.times = np.array([entry.time for entry in frames])
         layouts = (self._checksums[id][0] for id in self.ids if id in self._checksums)
-        self.pairs = is_pair(next(layouts, None))
+        self.pairs = count_frames(next(layouts, None)) == 2
 
     def _scan(self) -> tuple[list[Entry], dict[int, Any]]:
         history, checksums = History(), {}
@@ -55,7 +55,7 @@ class RecordedSource(Indexed):
             try:
                 entry = from_row(row)
             except FormatError as error:
-                if row[1] != FRAME and row[8] is None:  # a lost event could have changed any label
+                if row[1] != FRAME and not count_frames(row[8]):  # a lost event could have changed any label
                     raise FormatError(f"{self.recording.path}: {error}") from None
                 entry = Entry(row[0], FRAME, 0.0, "", None, None, None, {}, None)  # `load` will report it
             else:
@@ -73,11 +73,30 @@ class RecordedSource(Indexed):
         return digest("recording", [self._checksums.get(id) for id in self.ids], self.labels)
 
     def load(self, position: int) -> Sample:
-        x = self.recording.entry(self.ids[position]).x
+        outcome = self._outcome(position, self.recording.rows_of([self.ids[position]]))
+        if isinstance(outcome, InputError):
+            raise outcome
+        return outcome
+
+    def _take(self, positions: np.ndarray) -> Block:
+        wanted = positions.tolist()
+        try:
+            rows = self.recording.rows_of([self.ids[position] for position in wanted])
+        except FormatError:  # a damaged page: find out which frames it costs
+            return super()._take(positions)
+        return self._block((position, self._outcome(position, rows)) for position in wanted)
+
+    def _outcome(self, position: int, rows: dict[int, tuple[Any, ...]]) -> Sample | InputError:
+        id, path = self.ids[position], self.recording.path
+        if id not in rows:
+            return InputError(f"{path}: entry {id} is no longer there")
+        try:
+            x = from_row(rows[id]).x
+        except InputError as error:
+            return type(error)(f"{path}: {error}")
         if x is None or isinstance(x, tuple) != self.pairs:
-            kind = "pair" if self.pairs else "single frame"
-            raise InputError(
-                f"{self.recording.path}: entry {self.ids[position]} is not a {kind} like the first"
+            return InputError(
+                f"{path}: entry {id} is not a {'pair' if self.pairs else 'single frame'} like the first"
             )
         return x
 

@@ -10,6 +10,7 @@ import threading
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import pairwise
 from pathlib import Path
 from time import time as now
 from typing import Any, Self
@@ -86,7 +87,9 @@ class Recording:
         # A view or a trigger under one of our names could make any query run for ever.
         if {sql for (sql,) in self._query("SELECT sql FROM sqlite_master")} != {*_SCHEMA, _SEQUENCE}:
             raise FormatError(f"{self.path} is damaged: its tables are not those of a recording")
-        if not self._value("SELECT (SELECT count(*) FROM entries) = (SELECT entries FROM tally)"):
+        # "+ 0" makes SQLite read each id: damage can leave two cells of a page pointing at one row.
+        found = "SELECT count(DISTINCT id + 0) FROM entries WHERE id + 0 > 0"
+        if not self._value(f"SELECT ({found}) = (SELECT entries FROM tally)"):
             raise FormatError(f"{self.path} is damaged: some of its entries are missing")
         if self._write:
             self._db.execute("PRAGMA journal_mode = WAL")
@@ -190,10 +193,15 @@ class Recording:
             f"{'?3 IS NULL' if burst is None else 'burst = ?3'} ORDER BY id LIMIT {1 if pixels else _PAGE}"
         )
         while first <= last and (rows := self._query(query, int(first), int(last), burst)):
-            if rows[-1][0] < first:
+            if any(a >= b for a, b in pairwise([first - 1, *(row[0] for row in rows)])):
                 raise FormatError(f"{self.path} is damaged: its entries are out of order")
             yield from rows
             first = rows[-1][0] + 1
+
+    def rows_of(self, ids: list[int]) -> dict[int, tuple[Any, ...]]:
+        """Whichever of these entries exist, as stored, from one query."""
+        query = f"SELECT {FIELDS}, pixels FROM entries WHERE id IN (SELECT value FROM json_each(?))"
+        return {row[0]: row for row in self._query(query, json.dumps(ids))}
 
     def delete(self, ids: range | Iterable[int]) -> None:
         """Delete entries. Their ids are never given again."""

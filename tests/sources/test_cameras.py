@@ -21,7 +21,8 @@ import sys, time, numpy as np, pyrealsense2 as rs
 device, stream, lens = rs.software_device(), rs.video_stream(), rs.intrinsics()
 sensor = device.add_sensor("Depth")
 lens.width, lens.height = stream.width, stream.height = 64, 48
-stream.type, stream.fmt, stream.fps, stream.bpp, stream.intrinsics = rs.stream.depth, rs.format.z16, 30, 2, lens
+stream.type, stream.fmt, stream.fps, stream.bpp = rs.stream.depth, rs.format.z16, 30, 2
+stream.intrinsics = lens
 profile = sensor.add_video_stream(stream, True)
 sensor.add_read_only_option(rs.option.depth_units, 0.00025)
 recorder = rs.recorder(sys.argv[1], device)
@@ -188,7 +189,8 @@ def test_simulated_scenes_are_repeatable_distinct_and_switchable():
     known = np.array([render(scene, 0, (30, 40)).array for scene in SCENES], float)
     camera = SimulatedCamera(rate=1e6, size=(30, 40))
     captures = camera.captures()
-    for index, camera.scene in enumerate(camera.scenes):
+    for index, scene in enumerate(camera.scenes):
+        camera.scene = scene
         x = next(captures).x
         assert np.abs(known - x.array).mean(axis=(1, 2)).argmin() == index and 0 < x.holes.mean() < 0.3
     camera.close()

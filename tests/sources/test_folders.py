@@ -150,3 +150,10 @@ def test_real_depth_equals_opencvs_reading(data):
         for position in range(0, len(source), 29):
             expected = cv2.imread(str(source.root / source.names[position]), cv2.IMREAD_UNCHANGED)
             assert np.array_equal(source[position][0].array, expected)
+
+
+def test_blocks_are_sized_for_the_largest_file(tmp_path):
+    save(tmp_path / "0.png")
+    assert sl.open_source(tmp_path).block_size == 64
+    np.save(tmp_path / "1.npy", np.zeros((1500, 1500), np.uint8))
+    assert sl.open_source(tmp_path, shuffle=0).block_size == 1

@@ -11,6 +11,7 @@ import pytest
 import streamlearn as sl
 from benchmarks.fuzz_sources import fuzz_idx, idx_bytes
 from streamlearn.sources import datasets
+from streamlearn.sources.idx import read_idx
 from streamlearn.sources.indexed import digest
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (6, 4, 5), np.uint8)
@@ -50,11 +51,10 @@ def test_missing_and_mismatched_labels(tmp_path, caplog):
     [((2**32 - 1, 28, 28), "limits"), ((1, 2**16, 2**16), "too large"), ((2**20, 28, 28), "cut short")],
 )
 def test_a_lying_header_is_refused_before_allocation(tmp_path, pack, shape, message):
-    sl.open_source("digits")
     (tmp_path / "images-ubyte").write_bytes(pack(struct.pack(">HBB3I", 0, 8, 3, *shape) + bytes(99)))
     tracemalloc.start()
     with pytest.raises(sl.InputError, match=message):
-        datasets.read_idx(tmp_path / "images-ubyte")
+        read_idx(tmp_path / "images-ubyte")
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 2**20

@@ -52,9 +52,9 @@ def test_a_reused_buffer_is_copied_as_it_goes_by():
     assert np.array_equal(block.X, X) and block.y == Y
 
 
-@pytest.mark.parametrize("given", [X, list(X)])
-def test_changing_a_sample_does_not_change_the_source(given):
-    source = sl.open_source((given, Y))
+@pytest.mark.parametrize("frames", [X, list(X)])
+def test_changing_a_sample_does_not_change_the_source(frames):
+    source = sl.open_source((frames, Y))
     next(iter(source))[0][:] = 0
     source[0][0][:] = 0
     assert source[0][0].any() and X[0].any()
@@ -68,8 +68,8 @@ def test_strided_read_only_and_big_endian_arrays():
 
 
 def test_pairs_in_memory_come_back_as_tuples():
-    for given in (np.stack([X, X[::-1]], axis=1), list(zip(X, X[::-1], strict=True))):
-        source = sl.open_source(given)
+    for samples in (np.stack([X, X[::-1]], axis=1), list(zip(X, X[::-1], strict=True))):
+        source = sl.open_source(samples)
         x, y = next(iter(source))
         assert source.pairs and isinstance(x, tuple) and np.array_equal(x[1], X[-1]) and y is None
 

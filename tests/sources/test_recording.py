@@ -194,6 +194,15 @@ def test_other_files_are_refused_and_left_alone(path, write, statement, message)
     assert path.read_bytes() == before
 
 
+def test_a_row_that_a_damaged_page_hides_is_missed(path):
+    data = bytearray(FIXTURE.read_bytes())
+    pointers = 16384 + 8  # to the rows of the second page, two bytes each
+    data[pointers + 2 : pointers + 4] = data[pointers : pointers + 2]
+    path.write_bytes(data)
+    with pytest.raises(FormatError, match="missing"):
+        Recording(path)
+
+
 def test_a_version_1_recording_still_opens():
     with sl.open_source(FIXTURE) as source:
         (picture, mug), (depth, seven) = source
