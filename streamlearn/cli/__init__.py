@@ -8,6 +8,7 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
+from streamlearn.cli.settings import add_config
 from streamlearn.core.errors import InputError, MissingExtraError
 
 COMMANDS = {
@@ -22,10 +23,21 @@ COMMANDS = {
     "merge": "pool what several models were taught",
     "keys": "make the keys that protect a publisher on a network",
 }
+DEPLOYED = ("camera", "publish", "learn", "record")  # the commands that take a settings file
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    argv = sys.argv[1:] if argv is None else argv
+    try:
+        args = parse(sys.argv[1:] if argv is None else argv)
+        return args.run(args) or 0
+    except (InputError, MissingExtraError, OSError) as error:
+        print(f"streamlearn: {printable(error)}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+
+
+def parse(argv: Sequence[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="streamlearn", description="Online learning for image and depth-camera streams."
     )
@@ -35,15 +47,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         if argv and argv[0] == name:
             module = import_module(f"streamlearn.cli.{name}")
             module.add_arguments(command)
+            if name in DEPLOYED:
+                add_config(command, argv[1:])
             command.set_defaults(run=module.run)
-    args = parser.parse_args(argv)
-    try:
-        return args.run(args) or 0
-    except (InputError, MissingExtraError, OSError) as error:
-        print(f"streamlearn: {printable(error)}", file=sys.stderr)
-        return 1
-    except KeyboardInterrupt:
-        return 130
+    return parser.parse_args(argv)
 
 
 def printable(value: object) -> str:

@@ -1,6 +1,6 @@
 """The one progressive step: predict, score, then learn, a block at a time."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from itertools import groupby
 from typing import Any, NamedTuple, Protocol
@@ -129,11 +129,14 @@ class Outcome(NamedTuple):
     rejected: dict[int, str]
 
 
-def step(model: Learner, X: Samples, y: list[Label], score: Score) -> Outcome:
+def step(
+    model: Learner, X: Samples, y: list[Label], score: Score, earlier: Mapping[int, Label] | None = None
+) -> Outcome:
     """Predict each sample, score it, then learn it: the same results however the stream is cut into blocks.
 
     A sample whose label is None is predicted and observed, never learned. A sample that the model refuses is
-    counted as rejected, and the rest of the block goes on.
+    counted as rejected, and the rest of the block goes on. Where a label is late, `earlier` gives by index
+    the prediction that was made on arrival: that is the one scored and returned.
     """
 
     def run(start: int, stop: int) -> Answers:
@@ -143,6 +146,8 @@ def step(model: Learner, X: Samples, y: list[Label], score: Score) -> Outcome:
             model.observe_many(samples)
         else:
             answers = model.answer_learn_many(samples, labels)
+            if earlier:
+                answers.labels[:] = map(earlier.get, range(start, stop), answers.labels)
             score.add(answers.labels, labels)
             score.learned += len(labels)
         score.samples += len(labels)
@@ -153,8 +158,13 @@ def step(model: Learner, X: Samples, y: list[Label], score: Score) -> Outcome:
     return outcome
 
 
-def sift(run: Callable[[int, int], Answers], ranges: Iterator[tuple[int, int]]) -> Outcome:
-    """Call `run(start, stop)` on each range, halving one that is refused until the bad samples stand alone."""
+def answer_block(model: Learner, X: Samples) -> Outcome:
+    """Answer the samples that the model takes, learning nothing."""
+    return sift(lambda start, stop: model.answer_many(X[start:stop]), [(0, len(X))])
+
+
+def sift(run: Callable[[int, int], Answers], ranges: Iterable[tuple[int, int]]) -> Outcome:
+    """Call `run(start, stop)` on each range, halving a refused one until the bad samples stand alone."""
     parts: list[Answers] = []
     rejected: dict[int, str] = {}
     for whole in ranges:
@@ -180,7 +190,7 @@ def _runs(model: Learner, y: list[Label]) -> Iterator[tuple[int, int]]:
     start = 0
     for unlabelled, group in groupby(label is None for label in y):
         stop = start + len(list(group))
-        while unlabelled and start < stop - 1 and getattr(model, "warm_up_left", 0):
+        while unlabelled and start < stop - 1 and getattr(model, "warm_up_left", 0) > 0:
             yield start, start + 1
             start += 1
         yield start, stop

@@ -1,1 +1,1 @@
-"""The durable engine and its network loop."""
+"""The durable engine, and the service that feeds it from the network."""

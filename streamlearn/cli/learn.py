@@ -1,0 +1,71 @@
+"""`streamlearn learn`: predict and learn from publishers."""
+
+import argparse
+import json
+import logging
+from contextlib import ExitStack
+from pathlib import Path
+
+from streamlearn.cli import terminal
+from streamlearn.cli.model_options import add_model_arguments, open_engine
+from streamlearn.cli.wire_options import add_receiver_arguments, receiver_options
+from streamlearn.core.errors import InputError
+
+_log = logging.getLogger("streamlearn")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("endpoints", metavar="ENDPOINT", nargs="+", help="such as tcp://127.0.0.1:5555")
+    add_model_arguments(parser)
+    add = parser.add_argument_group("a pair learner on single live frames").add_argument
+    add(
+        "--earlier",
+        type=float,
+        default=1.0,
+        metavar="SECONDS",
+        help="compare with the frame this long ago (1)",
+    )
+    add("--pin", action="store_true", help="compare with each camera's first frame, kept with the model")
+    add = parser.add_argument_group("watching it").add_argument
+    add("--json", type=Path, metavar="FILE", help="write a summary here at the end")
+    add("--metrics", metavar="[HOST:]PORT", help="serve /health and Prometheus /metrics")
+    add(
+        "--metrics-open", action="store_true", help="let --metrics listen beyond loopback, for anyone to read"
+    )
+    add_receiver_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    if args.json and (args.json.is_dir() or not args.json.resolve().parent.is_dir()):
+        raise InputError(f"--json needs a file in a folder that exists, not {args.json}")
+    if args.json and args.checkpoint and args.json.resolve() == args.checkpoint.resolve():
+        raise InputError("--json would overwrite the checkpoint: give each a file of its own")
+    with terminal.notes(), ExitStack() as stack:
+        with terminal.starting():
+            from streamlearn.service.loop import Service
+            from streamlearn.wire.sockets import check_endpoint
+
+            endpoints = [check_endpoint(text, args.open or args.keys is not None) for text in args.endpoints]
+            surely_live = args.imagezmq or args.pub_sub
+            service = Service(
+                endpoints,
+                stack.enter_context(open_engine(args, endpoints if surely_live else None)),
+                earlier=args.earlier,
+                pin_first=args.pin,
+                drift=bool(args.metrics),
+                keep=lambda engine: open_engine(args, endpoints, engine),
+                **receiver_options(args),
+            )
+        stack.enter_context(terminal.on_signal(service.stop))
+        stack.enter_context(service)
+        if args.metrics:
+            from streamlearn.service.monitor import monitoring
+
+            url = stack.enter_context(monitoring(service, args.metrics, open=args.metrics_open))
+            _log.info("health and metrics at %s/health and %s/metrics", url, url)
+        with terminal.progress(service):
+            service.run()
+        summary = service.summary() | {"checkpoint": service.engine.path and str(service.engine.path)}
+    if args.json:
+        args.json.write_text(json.dumps(summary, indent=2) + "\n", encoding="utf-8")
+    print(f"{summary['samples']:,} samples, {summary['learned']:,} learned, {terminal.describe(summary)}")

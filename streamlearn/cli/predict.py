@@ -1,0 +1,86 @@
+"""`streamlearn predict`: label a source with a saved model, which learns nothing."""
+
+import argparse
+import csv
+import json
+import logging
+import sys
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any
+
+from streamlearn.cli import printable, terminal
+from streamlearn.cli.source_options import add_source_arguments, source_from
+from streamlearn.core.errors import InputError
+
+_log = logging.getLogger("streamlearn")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("checkpoint", type=Path, metavar="CHECKPOINT", help="a checkpoint or a saved model")
+    add_source_arguments(parser)
+    parser.add_argument("--json", type=Path, metavar="FILE", help="write a summary here at the end")
+    parser.epilog = "Each sample becomes a CSV row on standard output. The summary goes to standard error."
+
+
+def run(args: argparse.Namespace) -> None:
+    if args.json and args.json.resolve() == args.checkpoint.resolve():
+        raise InputError("--json would overwrite the checkpoint: give it a file of its own")
+    with terminal.notes():
+        with terminal.starting():
+            from streamlearn.evaluation.progressive import Score, answer_block
+            from streamlearn.service.recovery import load
+
+            source, model = source_from(args), load(args.checkpoint)
+        if not hasattr(model, "answer_many"):
+            raise InputError(f"{args.checkpoint} holds a {type(model).__name__}, which is no classifier")
+        score, rows, reason = Score(), csv.writer(sys.stdout, lineterminator="\n"), ""
+        rows.writerow(["position", "name", "prediction", "confidence", "unknown", "label"])
+        with suppress(KeyboardInterrupt, BrokenPipeError):
+            for positions, X, y in _blocks(source, score):
+                answers, rejected = answer_block(model, X)
+                for index, (position, answer) in enumerate(zip(positions, answers, strict=True)):
+                    if index in rejected:
+                        if reason != (reason := rejected[index]):
+                            _log.warning("rejected position %d: %s", position, reason)
+                        continue
+                    name = source.names[position] if getattr(source, "names", None) else None
+                    cells = _cell(name), _cell(answer.label), f"{answer.confidence:.4f}", int(answer.unknown)
+                    rows.writerow([position, *cells, _cell(y[index])])
+                    if y[index] is not None:
+                        score.add([answer.label], [y[index]])
+                score.samples += len(y) - len(rejected)
+                score.rejected += len(rejected)
+                sys.stdout.flush()
+        if score.rejected and not score.samples:
+            raise InputError("the model could use none of the samples")
+        summary = score.summary()
+        _log.info("%s samples, %s", f"{score.samples:,}", terminal.describe(summary))
+    if args.json:
+        args.json.write_text(json.dumps(summary, indent=2) + "\n", encoding="utf-8")
+
+
+def _blocks(source: Any, score: Any) -> Iterator[tuple[list[int], Any, list[Any]]]:
+    """Positions, samples and labels. What cannot be read is named, and counted in `score`."""
+    if not hasattr(source, "blocks"):
+        with closing(source.captures()) as captures:
+            for number, capture in enumerate(captures):
+                yield [number], [capture.x], [capture.y]
+        return
+    start = 0
+    for X, y, skipped in source.blocks():
+        missing = dict(skipped)
+        for reason in missing.values():
+            _log.warning("skipped %s", reason)
+        score.rejected += len(missing)
+        stop = start + len(y) + len(missing)
+        if y:
+            yield [position for position in range(start, stop) if position not in missing], X, y
+        start = stop
+
+
+def _cell(value: object) -> str:
+    """Text that neither a terminal nor a spreadsheet will act on."""
+    text = "" if value is None else printable(value)
+    return f"'{text}" if isinstance(value, str) and text.startswith(("=", "+", "-", "@")) else text
