@@ -1,4 +1,4 @@
-"""A stream from the wire into a recording. It takes up where the file left off, so nothing is written twice."""
+"""A stream from the wire into a recording. It goes on where the file left off, and writes nothing twice."""
 
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -15,7 +15,7 @@ _STREAMS = 500  # whose positions are kept in the file
 
 
 class Recorder:
-    """Writes in a thread of its own, so that a sync costs no live frame. Labels are acknowledged once synced."""
+    """Writes in its own thread, so that a sync costs no live frame. A label is acknowledged once synced."""
 
     def __init__(
         self, recording: Recording, endpoint: str, say: Callable[[str], None], **options: Any

@@ -1,4 +1,4 @@
-"""CURVE keys on disk. Each node has a folder: its own key pair, and under allowed/ the peers that it trusts."""
+"""CURVE keys on disk. Each node has a folder: its key pair, and under allowed/ the peers that it trusts."""
 
 import logging
 import re

@@ -86,7 +86,7 @@ class Dialler(Link):
         try:
             self.socket.connect(self.endpoint)
         except zmq.ZMQError as error:
-            raise InputError(f"cannot connect to {self.endpoint}: {zmq.strerror(error.errno)}") from None
+            raise InputError(f"cannot connect to {self.endpoint}: {error}") from None
 
     def _hang_up(self, why: str, pause: float = 0.1) -> list[Delivery]:
         self._close(0)

@@ -1,4 +1,4 @@
-"""A live stream's state at the publisher: the ring of recent frames, the backlog of labels, and who has what."""
+"""A live stream at its publisher: the ring of recent frames, the backlog of labels, and who has what."""
 
 import uuid
 from collections import deque
@@ -132,7 +132,8 @@ class LiveFeed:
         fresh = self._ring[-1] if follower.frames < self.captured else None
         if not (end or (follower.room and (fresh or follower.lessons < self.lessons))):
             return None
-        items, X, size = [], [], 0
+        items: list[Item] = []
+        X, size = [], 0
         lesson = max(follower.lessons, self.lessons - len(self._backlog))
         while lesson < self.lessons and len(items) < follower.room and size < _BATCH_BYTES:
             frame = self._backlog[lesson].frame

@@ -84,13 +84,13 @@ class Item(NamedTuple):
 
 
 class Batch(NamedTuple):
-    """Publisher to learner: the newest frame and the next labelled ones. `end` is "", "stopped" or "finished"."""
+    """Publisher to learner: the newest frame and the next labelled ones of a live stream."""
 
     stream: str
     clock: float
     captured: int
     lessons: int
-    end: str
+    end: str  # "", "stopped" or "finished"
     items: list
     X: Samples
 

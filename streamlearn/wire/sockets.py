@@ -6,6 +6,7 @@ import ipaddress
 import re
 import socket
 from pathlib import Path
+from typing import Any
 
 import zmq
 
@@ -21,7 +22,7 @@ _send, _recv, _get = zmq.backend.Socket.send, zmq.backend.Socket.recv, zmq.backe
 
 
 def check_endpoint(endpoint: object, protected: bool) -> str:
-    """An endpoint in full: "5555" and "host:5555" are short for tcp. Only a protected one may leave loopback."""
+    """An endpoint in full: "5555" and "host:5555" are short for tcp. Unprotected, it must be loopback."""
     text = str(endpoint).strip()
     if re.fullmatch("ipc://.+", text):
         return text
@@ -60,7 +61,7 @@ def bind(listener: zmq.Socket, endpoint: str) -> str:
             _check_free(Path(endpoint.removeprefix("ipc://")))
         listener.bind(endpoint)
     except zmq.ZMQError as error:
-        raise OSError(error.errno, f"cannot listen on {endpoint}: {zmq.strerror(error.errno)}") from None
+        raise OSError(error.errno, f"cannot listen on {endpoint}: {zmq.strerror(error.errno or 0)}") from None
     return listener.get_string(zmq.LAST_ENDPOINT)
 
 
@@ -98,7 +99,7 @@ def receive(origin: zmq.Socket) -> Parts | None:
         return None
     parts: Parts = []
     while True:
-        part: zmq.Frame = _recv(origin, 0, False)  # type: ignore[assignment]
+        part: Any = _recv(origin, 0, False)
         if len(parts) < 2 * MAX_MESSAGE_PARTS:
             # A view of a small part would keep the whole of ZeroMQ's receive buffer alive.
             parts.append(part.buffer if len(part) > 8192 else bytearray(part))

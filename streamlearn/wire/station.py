@@ -1,4 +1,4 @@
-"""A publisher's socket and the learners on it. A thread of its own answers them between the caller's calls."""
+"""A publisher's socket and the learners on it. Its own thread answers them between the caller's calls."""
 
 import logging
 import selectors
@@ -49,7 +49,8 @@ class Station:
         self.closed = False
         self.lock = threading.RLock()
         self._changed = threading.Condition(self.lock)
-        self._handle, self._context, self._guard = handle, zmq.Context(), None
+        self._handle, self._context = handle, zmq.Context()
+        self._guard: Any = None
         self._socket = sockets.new_socket(self._context, zmq.ROUTER, endpoint, MAX_HEADER_BYTES, 256)
         self._socket.router_mandatory, self._socket.sndhwm = True, 32
         try:
