@@ -104,21 +104,19 @@ def accuracy(hits: np.ndarray) -> float | None:
     return float(hits.mean()) if len(hits) else None
 
 
+def error_rose(detector: Any, wrong: bool) -> bool:
+    """Tell river's ADWIN of one answer. It also fires when errors grow rarer, which is no alarm."""
+    before = detector.estimation
+    detector.update(float(wrong))
+    return bool(detector.drift_detected and detector.estimation > before)
+
+
 def drift_alarms(hits: np.ndarray) -> list[int]:
-    """The positions at which river's ADWIN finds that errors have become more frequent."""
+    """The positions at which errors are found to have become more frequent."""
     from river.drift import ADWIN
 
-    detector, alarms = ADWIN(), []
-    scored = np.flatnonzero(hits != UNSCORED)
-    errors = 1 - hits[scored]
-    begun = 0  # the detector starts afresh after each change that it finds
-    for index, error in enumerate(errors.tolist()):
-        detector.update(error)
-        if detector.drift_detected:
-            if detector.estimation > errors[begun : index + 1].mean():
-                alarms.append(int(scored[index]))
-            begun = index + 1
-    return alarms
+    detector = ADWIN()
+    return [at for at, hit in enumerate(hits.tolist()) if hit != UNSCORED and error_rose(detector, not hit)]
 
 
 def recovery(hits: np.ndarray, changes: list[int], window: int, width: int = 0) -> dict[str, float]:

@@ -13,8 +13,8 @@ class Foreign:
     """Feeds an object that has `learn_one` and `predict_one`, with samples in the `form` that it needs.
 
     "dict" maps each value's index to the value, as river's models expect. "array" is float32 (h, w) or
-    (h, w, 3), and "tensor" is (c, h, w). All three run from 0 to 1. "frame" is a uint8 array or a `Depth`.
-    A pair is one dict, or a tuple of two of the others.
+    (h, w, 3), and "tensor" is (c, h, w). All three run from 0 to 1. "frame" is the array or `Depth`
+    itself. A pair is one dict, or a tuple of two of the others.
     """
 
     def __init__(self, model: Any, form: str, frame_format: Format, pairs: bool) -> None:

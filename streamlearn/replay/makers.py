@@ -2,7 +2,6 @@
 
 import importlib
 import inspect
-import operator
 import random
 import sys
 from collections.abc import Callable, Iterator
@@ -42,14 +41,10 @@ def maker_of(spec: Learner, folder: Path) -> Callable[..., Any]:
     own, file = folder / f"{module_name}.py", getattr(module, "__file__", None)
     if own.is_file() and not (file and own.samefile(file)):
         raise InputError(f"factory: another module is already imported as {module_name}: rename {own}")
-    check_choice("factory: the name", name.partition(".")[0], [n for n in dir(module) if n[:2] != "__"])
-    try:
-        factory = operator.attrgetter(name)(module)
-    except AttributeError as error:
-        raise InputError(f"factory: {error}") from None
-    if not callable(factory):
-        raise InputError(f"factory: {spec.factory} is a {type(factory).__name__}, not a function or a class")
-    return factory
+    if not callable(getattr(module, name, None)):
+        offered = [key for key, value in vars(module).items() if callable(value)]
+        check_choice(f"factory: a function or class of {module_name}", name, offered)
+    return getattr(module, name)
 
 
 def named_model(spec: Learner, shared: dict[str, Any]) -> Any:

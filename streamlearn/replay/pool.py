@@ -13,14 +13,14 @@ import numpy as np
 from streamlearn.core.archive import StrPath
 from streamlearn.core.errors import InputError, LimitError, check_choice
 from streamlearn.core.limits import MAX_POOL_BYTES
-from streamlearn.frames import Depth, Frame, Label, Samples
+from streamlearn.frames import Label, Samples
 from streamlearn.frames.prepare import Format, choose_format, reduce
 from streamlearn.replay.reading import blaming, existing
 from streamlearn.replay.schema import Data
 from streamlearn.replay.splits import LEFT_OUT, split
 from streamlearn.sources.arrays import ArraySource
 from streamlearn.sources.datasets import DATASETS, digits, open_dataset
-from streamlearn.sources.indexed import Indexed, digest, frames_of, stack
+from streamlearn.sources.indexed import Indexed, digest, stack
 from streamlearn.sources.opening import open_source
 from streamlearn.sources.simulated import SimulatedScenes
 
@@ -112,8 +112,9 @@ def _gather(sources: list[Indexed], plans: list[Any], spec: Data) -> Pool:
             if target is None:
                 first = block.X[0][0] if source.pairs else block.X[0]
                 target = choose_format(first, spec.resolution, MAX_SIDE)
-                _check_bytes(sum(map(len, sources)) * (1 + source.pairs), target)
-            pieces.append(_fitted(block.X, source.pairs, target))
+                as_bytes = getattr(first, "dtype", None) == np.uint8
+                _check_bytes(sum(map(len, sources)) * (1 + source.pairs), target, as_bytes)
+            pieces.append(_fitted(block.X, source.pairs, target, as_bytes))
             labels += block.y if source is sources[0] else [spelled.get(str(y), y) for y in block.y]
             parts += [plan[position] for position in positions.tolist() if position not in skipped]
     for reason in unreadable:
@@ -130,8 +131,8 @@ def _gather(sources: list[Indexed], plans: list[Any], spec: Data) -> Pool:
     return Pool(frames, positions_of, target, identity, unreadable)
 
 
-def _check_bytes(frames: int, target: Format) -> None:
-    size = frames * math.prod(target.shape) * (4 if target.kind == "depth" else 1)
+def _check_bytes(frames: int, target: Format, as_bytes: bool) -> None:
+    size = frames * math.prod(target.shape) * (1 if as_bytes else 4)
     if size > MAX_POOL_BYTES:
         raise LimitError(
             f"{frames:,} frames of {target.height} x {target.width} would take {size / 2**30:,.1f} GiB, and "
@@ -139,16 +140,10 @@ def _check_bytes(frames: int, target: Format) -> None:
         )
 
 
-def _fitted(X: Samples, pairs: bool, target: Format) -> Samples:
-    """Pictures as one stack of bytes, or depth frames in metres, at the target's size."""
+def _fitted(X: Samples, pairs: bool, target: Format, as_bytes: bool) -> Samples:
+    """Frames at the target's size: a stack of pictures, or a list of depth frames in metres."""
     shape = target.shape if target.kind == "colour" else target.shape[:2]
-    ready = isinstance(X, np.ndarray) and (X.dtype, X.shape[1 + pairs :]) == (np.uint8, shape)
-    if ready and target.kind != "depth":
+    if as_bytes and isinstance(X, np.ndarray) and (X.dtype, X.shape[1 + pairs :]) == (np.uint8, shape):
         return X
-    small = [[_small(frame, target) for frame in frames_of(tuple(x) if pairs else x)] for x in X]
-    return stack([tuple(frames) if pairs else frames[0] for frames in small])
-
-
-def _small(frame: Frame, target: Format) -> Frame:
-    small = reduce(frame, target)
-    return small if isinstance(small, Depth) else np.rint(small.clip(0, 1) * 255).astype(np.uint8)
+    small = stack([(reduce(x[0], target), reduce(x[1], target)) if pairs else reduce(x, target) for x in X])
+    return np.rint(np.clip(small, 0, 1) * 255).astype(np.uint8) if as_bytes else small

@@ -222,7 +222,7 @@ class Learner(Table):
             raise InputError("a learner needs either model or factory")
         if self.model and (self.input or self.training):
             raise InputError("input and training are for a learner that comes from a factory")
-        named = isinstance(self.factory, str) and re.fullmatch(r"\w[\w.]*:\w[\w.]*", self.factory)
+        named = isinstance(self.factory, str) and re.fullmatch(r"\w[\w.]*:\w+", self.factory)
         if not (self.model or named or callable(self.factory)):
             raise InputError(f'factory must read "module:function", not {self.factory!r}')
         for key, place in (("seed", "seeds"), ("resolution", "data.resolution")):
