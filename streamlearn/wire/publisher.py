@@ -235,9 +235,23 @@ class Publisher:
                 peer.progress = Reader(self._source, want.frames, self._unreadable)
                 return True
             return peer.progress.confirm(want.frames)
+        if peer.progress is None and want.lessons is not None:
+            self._forget_predecessor(want.lessons)
         repeated = peer.progress is not None and peer.progress.room > 0
         peer.progress = self._feed.follow(peer.progress, want, clock.monotonic())
         return self._send_batch(peer) or not repeated
+
+    def _forget_predecessor(self, lessons: int) -> None:
+        """A learner that comes with a position is back: keep nothing more for its old connection."""
+        present = self._station.probe(encode(self._offer))
+        for peer in self._station.peers.values():
+            if (
+                peer not in present
+                and peer.progress
+                and peer.progress.settled <= lessons <= peer.progress.lessons
+            ):
+                del self._station.peers[peer.address]
+                return
 
     def _send_batch(self, peer: Peer, end: str = "") -> bool:
         batch = self._feed.batch(peer.progress, clock.monotonic(), end) if peer.progress else None
@@ -256,11 +270,8 @@ class Publisher:
         return result
 
     def _followers(self) -> list[Follower]:
-        """The live stream's learners that are still there. A send is what shows that one is not."""
-        for peer in self._station.present():
-            if clock.monotonic() > peer.probed + 0.2:
-                peer.probed = clock.monotonic()
-                self._station.send(peer, encode(self._offer))
+        """The live stream's learners that are still there."""
+        self._station.probe(encode(self._offer))
         self._station.pump()
         return [peer.progress for peer in self._station.present() if peer.progress]
 

@@ -44,12 +44,13 @@ class Receiver:
         names = dict.fromkeys(check_endpoint(endpoint, open or keys is not None) for endpoint in given)
         if not names:
             raise InputError("at least one endpoint is needed")
-        known = {stream: Position(*position) for stream, position in (positions or {}).items()}
+        self._positions: dict[str, Position] = {}
+        self.resume(positions or {})
         self._context, self._bell = zmq.Context(), Bell()
         self._links: dict[str, Link] = {}
         try:
             for name in names:
-                link = kind(self._context, name, known, option)
+                link = kind(self._context, name, self._positions, option)
                 self._links[link.endpoint] = link
         except BaseException:
             self.close()
@@ -68,6 +69,10 @@ class Receiver:
     def finished(self) -> bool:
         """Whether every endpoint's stream has run out."""
         return all(link.finished for link in self._links.values())
+
+    def resume(self, positions: Mapping[str, Sequence[int]]) -> None:
+        """Add stored positions. For a stream that was just `Opened`, there is time until the next `poll`."""
+        self._positions.update({stream: Position(*position) for stream, position in positions.items()})
 
     def poll(self, timeout: float | None = None) -> list[Delivery]:
         """Ask for frames and give what has come, waiting up to `timeout` seconds for anything at all.

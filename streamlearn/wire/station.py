@@ -23,7 +23,7 @@ _BURST = 64  # messages that are read before the caller gets its turn
 _log = logging.getLogger("streamlearn")
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Peer:
     """One connection of a learner. `progress` is the feed's record of it."""
 
@@ -86,6 +86,14 @@ class Station:
         """The learners that are connected, as far as can be told."""
         now = monotonic()
         return [peer for peer in self.peers.values() if peer.reachable and now - peer.heard < PRESENT]
+
+    def probe(self, parts: Parts) -> list[Peer]:
+        """`present`, after sending each learner a harmless message: only a send shows that one has gone."""
+        for peer in self.present():
+            if (now := monotonic()) > peer.probed + 0.2:
+                peer.probed = now
+                self.send(peer, parts)
+        return self.present()
 
     def send(self, peer: Peer, parts: Parts) -> None:
         """Call `pump` afterwards: sending can swallow the signal that a message has arrived."""
