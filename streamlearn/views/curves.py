@@ -11,7 +11,7 @@ from matplotlib.ticker import LogLocator, NullLocator, StrMethodFormatter
 
 from streamlearn.core.errors import InputError, check_choice
 from streamlearn.replay.results import Group, Run
-from streamlearn.views.figures import MUTED, add_key, as_percent, colour, new_axes, text
+from streamlearn.views.figures import MUTED, add_key, as_percent, colour, name, new_axes, short, text
 
 
 def learning_curves(groups: Sequence[Group], kind: str = "windowed") -> Figure:
@@ -23,7 +23,7 @@ def learning_curves(groups: Sequence[Group], kind: str = "windowed") -> Figure:
         if curves := [run.curve for run in group.runs if run.curve]:
             series = [(curve.positions, getattr(curve, kind)) for curve in curves]
             line = _mean_line(axes, series, color=colour(index))
-            key.append((line, group.title))
+            key.append((line, name(group.runs[0])))
             if kind == "windowed" and (alarms := group.runs[0].alarms):
                 heights = np.interp(alarms, *np.array(line.get_data(), float))
                 axes.plot(alarms, heights, "v", color=colour(index), markeredgecolor="white", zorder=3)
@@ -32,11 +32,11 @@ def learning_curves(groups: Sequence[Group], kind: str = "windowed") -> Figure:
     if not scored:
         raise InputError("these runs have no learning curve: the scenario turns progressive scoring off")
     if kind == "progressive":
-        for name, words, dashes in (
+        for field, words, dashes in (
             ("repeat_last", "repeat last label", "--"),
             ("majority", "majority", ":"),
         ):
-            series = [(curve.positions, getattr(curve, name)) for curve in scored]
+            series = [(curve.positions, getattr(curve, field)) for curve in scored]
             key.append((_mean_line(axes, series, color=MUTED, linestyle=dashes), words))
     if alarmed:
         key.append((Line2D([], [], marker="v", linestyle="", color=MUTED), "drift alarm"))
@@ -46,11 +46,13 @@ def learning_curves(groups: Sequence[Group], kind: str = "windowed") -> Figure:
 def held_out_curves(groups: Sequence[Group], test: str) -> Figure:
     """Accuracy on one test set at each point where it was scored."""
     check_choice("the test set", test, groups[0].runs[0].tests)
-    figure, axes = _along_stream(f"Accuracy on the test set “{test}”")
+    figure, axes = _along_stream(f"Accuracy ({test}) along the stream")
     key = []
     for index, group in enumerate(groups):
         series = [(run.evaluations, run.tests[test].accuracies) for run in group.runs]
-        key.append((_mean_line(axes, series, color=colour(index), marker="o", markersize=3), group.title))
+        key.append(
+            (_mean_line(axes, series, color=colour(index), marker="o", markersize=3), name(group.runs[0]))
+        )
     return _finish(figure, axes, key, groups[0].runs[0])
 
 
@@ -60,7 +62,7 @@ def loss_curves(groups: Sequence[Group]) -> Figure:
     key = []
     for index, group in enumerate(groups):
         if series := [(range(1, len(run.losses) + 1), run.losses) for run in group.runs if run.losses]:
-            key.append((_mean_line(axes, series, color=colour(index)), group.title))
+            key.append((_mean_line(axes, series, color=colour(index)), name(group.runs[0])))
     if not key:
         raise InputError("none of these learners has a training loss")
     axes.set_ylim(bottom=0)
@@ -74,17 +76,16 @@ def setting_curves(groups: Sequence[Group], setting: str, measure: str) -> Figur
     for group in groups:
         run, found = group.runs[0], group.measures.get(measure)
         if found and is_number(run.setting.get(setting)):
-            rest = [f"{short(name)} = {value}" for name, value in run.setting.items() if name != setting]
             point = run.setting[setting], found.mean, found.margin or 0
-            lines.setdefault(", ".join([run.learner, *rest]), []).append(point)
+            lines.setdefault(name(run, without=setting), []).append(point)
     if not lines:
         raise InputError(f"no run has both a numeric setting {setting!r} and a measure {measure!r}")
     title = f"Accuracy ({measure.removeprefix('test:')}) by {short(setting)}"
     figure, axes = new_axes(title, short(setting), "accuracy")
     key = []
-    for index, (name, points) in enumerate(lines.items()):
+    for index, (words, points) in enumerate(lines.items()):
         drawn = axes.errorbar(*np.array(sorted(points)).T, color=colour(index), marker="o", markersize=4)
-        key.append((drawn.lines[0], name))
+        key.append((drawn.lines[0], words))
     values = [point[0] for points in lines.values() for point in points]
     if min(values) > 0 and max(values) >= 100 * min(values):
         axes.set_xscale("log")
@@ -109,7 +110,7 @@ def final_scores(groups: Sequence[Group], measure: str) -> Figure:
         axes.errorbar(found.mean, place, xerr=found.margin, marker="o", color=colour(index))
         if measure in group.published:
             key = [(axes.plot(group.published[measure], place, "kx")[0], "published")]
-    axes.set_yticks(range(len(rows)), [text(group.title, 30) for _, group, _ in rows])
+    axes.set_yticks(range(len(rows)), [text(name(group.runs[0]), 30) for _, group, _ in rows])
     axes.set_ylim(len(rows) - 0.5, -0.5)
     as_percent(axes, "x")
     add_key(figure, key)
@@ -118,11 +119,6 @@ def final_scores(groups: Sequence[Group], measure: str) -> Figure:
 
 def is_number(value: object) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool)
-
-
-def short(setting: str) -> str:
-    """A key of a grid in words: "arguments.spectral_radius" is "spectral radius"."""
-    return setting.rpartition(".")[2].replace("_", " ")
 
 
 def _along_stream(title: str) -> tuple[Figure, Axes]:
@@ -142,7 +138,9 @@ def _mean_line(axes: Axes, series: Sequence[tuple[Sequence[int], Sequence[Any]]]
 
 def _finish(figure: Figure, axes: Axes, key: list[tuple[Line2D, str]], run: Run) -> Figure:
     if run.changes:
-        axes.vlines(run.changes, 0, 1, transform=axes.get_xaxis_transform(), color="#d1d5db", lw=0.8, zorder=0)
+        axes.vlines(
+            run.changes, 0, 1, transform=axes.get_xaxis_transform(), color="#d1d5db", lw=0.8, zorder=0
+        )
     as_percent(axes)
     add_key(figure, key)
     return figure

@@ -12,11 +12,12 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from streamlearn.frames import Label
+from streamlearn.replay.results import Run
 
 WIDTH = 4.8  # inches
 MUTED = "#6b7280"
 MOST_NAMED = 20  # classes that get a colour and a name of their own
-_COLOURS = [colormaps["tab20"](index) for index in (*range(0, 20, 2), *range(1, 20, 2))]
+_COLOURS = [colormaps["tab20"](index)[:3] for index in (*range(0, 20, 2), *range(1, 20, 2))]
 _KEY_ROW = 0.19  # inches
 
 
@@ -26,6 +27,17 @@ def text(value: object, longest: int = 48) -> str:
     if len(shown) > longest:
         shown = f"{shown[: longest // 2]}…{shown[1 - (longest + 1) // 2 :]}"
     return shown.replace("$", r"\$")
+
+
+def short(setting: str) -> str:
+    """A key of a grid in words: "arguments.spectral_radius" is "spectral radius"."""
+    return setting.rpartition(".")[2].replace("_", " ")
+
+
+def name(run: Run, without: str = "") -> str:
+    """A run's learner and setting, in few words."""
+    parts = [f"{short(key)} {value}" for key, value in run.setting.items() if key != without]
+    return ", ".join([run.learner, *parts])
 
 
 def colour(index: int) -> Any:
@@ -60,7 +72,7 @@ def as_percent(axes: Axes, which: Literal["x", "y"] = "y") -> None:
     axis = axes.xaxis if which == "x" else axes.yaxis
     low, high = axis.get_view_interval()
     axes.set(**{f"{which}lim": (max(low, -0.02), min(high, 1.02))})
-    axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     axis.set_major_formatter(lambda share, _: f"{round(100 * share, 6) + 0:g}%")
     axis.grid(color="#e5e7eb")
     axes.set_axisbelow(True)
@@ -70,7 +82,7 @@ def add_key(figure: Figure, entries: Sequence[tuple[Artist, object]]) -> None:
     """A legend below the picture, which grows to make room for it."""
     if not entries:
         return
-    handles, names = [handle for handle, _ in entries], [text(name, 56) for _, name in entries]
+    handles, names = [handle for handle, _ in entries], [text(words, 56) for _, words in entries]
     columns = int(np.clip(68 // (max(map(len, names)) + 8), 1, len(names)))
     figure.set_figheight(figure.get_figheight() + _KEY_ROW * -(-len(names) // columns) + 0.1)
     options = {

@@ -1,6 +1,8 @@
 """Which pictures a replay's results call for, each with a caption. A figure is made when its turn comes."""
 
+from collections import Counter
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any, NamedTuple
 
 from matplotlib.figure import Figure
@@ -8,8 +10,9 @@ from matplotlib.figure import Figure
 from streamlearn.replay.results import Exhibit, Group, Results
 from streamlearn.views import plots
 from streamlearn.views.curves import is_number
-from streamlearn.views.figures import MOST_NAMED
+from streamlearn.views.figures import name
 
+_MOST_SHOWN = 12  # rows of the table that all get pictures; past that, each learner's last setting does
 _BAND = "Lines are means over the seeds, and bands run from the lowest seed to the highest."
 _INTERVAL = "Means over the seeds, with 95% intervals."
 
@@ -22,49 +25,51 @@ class Picture(NamedTuple):
 
 def pictures(results: Results) -> Iterator[Picture]:
     groups = results.groups
-    last = {group.runs[0].learner: group for group in groups}  # of a grid, each learner's last setting
-    for figure, caption in _comparisons(groups, list(last.values())):
+    last = list({group.runs[0].learner: group for group in groups}.values())
+    shown = groups if len(groups) <= _MOST_SHOWN else last
+    for figure, caption in chain(_scores(groups), _curves(shown)):
         yield Picture(None, figure, caption)
-    for learner, group in last.items():
+    for group in shown:
         for figure, caption in _of_group(group):
-            yield Picture(learner, figure, caption)
+            yield Picture(group.runs[0].learner, figure, caption)
     wanted = results.scenario["pictures"]
+    controls = {given["name"] for given in results.scenario["learners"] if given["model"] == "second-image"}
     for exhibit in results.exhibits() if wanted else ():
+        run = exhibit.run
+        if run.learner in controls:
+            continue
+        origin = f"From seed {run.seed}{f' of {name(run)}' if run.setting else ''}."
         for figure, caption in _of_model(exhibit, "states" in wanted):
-            yield Picture(
-                exhibit.run.learner, figure, f"{caption} From {exhibit.run.title}, seed {exhibit.run.seed}."
-            )
+            yield Picture(run.learner, figure, f"{caption} {origin}")
 
 
-def _comparisons(groups: list[Group], last: list[Group]) -> Iterator[tuple[Figure, str]]:
-    runs = [group.runs[0] for group in groups]
-    tests = list(runs[0].tests)
-    measures = [f"test:{name}" for name in tests] or ["progressive"]
-    for measure in (name for name in measures if any(name in group.measures for group in last)):
-        drawn = False
-        for setting in dict.fromkeys(key for run in runs for key, v in run.setting.items() if is_number(v)):
-            having = [
-                g for g in groups if is_number(g.runs[0].setting.get(setting)) and measure in g.measures
-            ]
-            if len({group.runs[0].setting[setting] for group in having}) > 1:
-                drawn = True
-                yield plots.setting_curves(groups, setting, measure), _INTERVAL
-        rows = last if drawn or len(groups) > 2 * MOST_NAMED else groups
-        if len(rows) > 1:
+def _scores(groups: list[Group]) -> Iterator[tuple[Figure, str]]:
+    found = [group.measures for group in groups]
+    for measure in [f"test:{test}" for test in groups[0].runs[0].tests] or ["progressive"]:
+        runs = [group.runs[0] for group, known in zip(groups, found, strict=True) if measure in known]
+        values = dict.fromkeys(item for run in runs for item in run.setting.items() if is_number(item[1]))
+        swept = [setting for setting, count in Counter(key for key, _ in values).items() if count > 1]
+        for setting in swept:
+            yield plots.setting_curves(groups, setting, measure), _INTERVAL
+        if len(runs) > 1 and not (swept and all(run.setting for run in runs)):
+            rows = [group for group in groups if not (swept and group.runs[0].setting)]
             yield plots.final_scores(rows, measure), f"At the end of the stream. {_INTERVAL}"
-    if any(group.runs[0].curve for group in last):
-        yield (
-            plots.learning_curves(last),
-            f"Over the latest samples, each predicted before it is learned. {_BAND}",
-        )
-        yield (
-            plots.learning_curves(last, "progressive"),
-            "Over all samples so far, beside two trivial baselines.",
-        )
-    for test in tests if any(len(group.runs[0].evaluations) > 1 for group in last) else ():
-        yield plots.held_out_curves(last, test), f"Test samples are never learned. {_BAND}"
-    if any(run.losses for group in last for run in group.runs):
-        yield plots.loss_curves(last), f"Of the latest training. {_BAND}"
+
+
+def _curves(groups: list[Group]) -> Iterator[tuple[Figure, str]]:
+    streams: dict[str, list[Group]] = {}  # lines share a picture only if they share a stream
+    for group in groups:
+        stream = [item for item in group.runs[0].setting.items() if item[0].startswith("stream.")]
+        streams.setdefault(repr(stream), []).append(group)
+    for lines in streams.values():
+        run = lines[0].runs[0]
+        if run.curve:
+            yield plots.learning_curves(lines), f"Over the latest samples, each before it is learned. {_BAND}"
+            yield plots.learning_curves(lines, "progressive"), "Over all samples so far."
+        for test in run.tests if len(run.evaluations) > 1 else ():
+            yield plots.held_out_curves(lines, test), _BAND
+    if any(run.losses for group in groups for run in group.runs):
+        yield plots.loss_curves(groups), f"Of the latest training. {_BAND}"
 
 
 def _of_group(group: Group) -> Iterator[tuple[Figure, str]]:
@@ -74,11 +79,11 @@ def _of_group(group: Group) -> Iterator[tuple[Figure, str]]:
             plots.accuracy_matrix(group),
             "In percent. A column that fades downwards is a task being forgotten.",
         )
-    for name, tested in run.tests.items():
+    for test, tested in run.tests.items():
         if tested.scores:
-            yield plots.label_scores(group, name), "The relations that were applied are in colour."
+            yield plots.label_scores(group, test), "The relations that were applied are in colour."
         elif tested.truths:
-            yield plots.confusion_matrix(group, name), "In percent of each true label, over all seeds."
+            yield plots.confusion_matrix(group, test), "In percent of each true label, over all seeds."
 
 
 def _of_model(exhibit: Exhibit, embed: bool) -> Iterator[tuple[Figure, str]]:
@@ -97,9 +102,12 @@ def _of_model(exhibit: Exhibit, embed: bool) -> Iterator[tuple[Figure, str]]:
         yield plots.hit_map(model, X), "Test samples, by the unit that wins them."
         yield plots.label_map(model, X, y), "A blank unit wins no test sample."
     if hasattr(model, "states"):
-        yield plots.output_weights(model), "The first 50 units."
+        yield plots.output_weights(model), "Up to 50 of the units."
         if X:
-            yield plots.reservoir_activity(model, X, y), "The first 200 units, on test pairs."
+            yield (
+                plots.reservoir_activity(model, X, y),
+                "Each relation's mean state on test pairs, for up to 200 units.",
+            )
             yield plots.unit_activity(model, X, y), "On test pairs."
         if embed and len(X) >= 4:
             yield plots.state_map(model, X, y), "The 100 largest principal components, then t-SNE."

@@ -14,12 +14,15 @@ from streamlearn.frames import Label, Samples
 from streamlearn.learners.classifier import as_targets
 from streamlearn.views.figures import MOST_NAMED, add_key, add_scale, bare, colour, in_order, new_figure
 
-_OTHER = (0.35, 0.35, 0.35, 1.0)
+_OTHER = (0.2, 0.2, 0.2)
+_GAP = (0.42, 0.62, 0.8)  # a tint, so that it is not taken for part of a grey prototype
 
 
 def prototypes(model: Any) -> Figure:
     """Each unit's prototype at its place on the map. For a deep SOM, those of the top map."""
     units = model.top_prototypes() if hasattr(model, "top_prototypes") else model.prototypes()
+    if units.ndim == 3:  # a map of vectors: each is drawn as a band of stripes
+        units = units[:, :, None, :, None].repeat(min(units.shape[2], 32), axis=2)
     return _show("Prototypes", _tiled(_colours(units), 1))
 
 
@@ -30,7 +33,7 @@ def field_prototypes(model: Any) -> Figure:
         raise InputError("a flat SOM has no receptive fields: draw its prototypes")
     maps = np.array([_tiled(units, 1) for units in _colours(fields)])
     columns = math.ceil(math.sqrt(len(maps)))
-    maps = np.concatenate([maps, np.ones((-len(maps) % columns, *maps.shape[1:]), maps.dtype)])
+    maps = np.concatenate([maps, np.full((-len(maps) % columns, *maps.shape[1:]), np.nan, maps.dtype)])
     gap = max(3, maps.shape[1] // 20)
     return _show(
         "Prototypes of the receptive fields", _tiled(maps.reshape(-1, columns, *maps.shape[1:]), gap)
@@ -54,9 +57,9 @@ def label_map(model: Any, X: Samples, y: Iterable[Label]) -> Figure:
     best = {unit: label for (unit, label), _ in reversed(votes.most_common()) if label is not None}
     named = in_order(label for label, _ in Counter(best.values()).most_common(MOST_NAMED))
     colours = {label: colour(index) for index, label in enumerate(named)}
-    picture = np.ones((*model.map_shape, 4))
+    picture = np.ones((*model.map_shape, 3))
     for unit, label in best.items():
-        picture.reshape(-1, 4)[unit] = colours.get(label, _OTHER)
+        picture.reshape(-1, 3)[unit] = colours.get(label, _OTHER)
     figure = _show("Commonest label of each unit", picture)
     key: list[tuple[Any, object]] = [(Patch(color=shade), label) for label, shade in colours.items()]
     add_key(figure, key + [(Patch(color=_OTHER), "(others)")] * (len(set(best.values())) > len(named)))
@@ -71,15 +74,16 @@ def _colours(units: np.ndarray) -> np.ndarray:
 
 
 def _tiled(tiles: np.ndarray, gap: int) -> np.ndarray:
-    """(rows, columns, h, w, 3) as one picture, with white between the tiles."""
+    """(rows, columns, h, w, 3) as one picture, with NaN between the tiles."""
     rows, _, height = tiles.shape[:3]
-    spaced = np.pad(tiles, ((0, 0), (0, 0), (0, gap), (0, gap), (0, 0)), constant_values=1)
+    spaced = np.pad(tiles, ((0, 0), (0, 0), (0, gap), (0, gap), (0, 0)), constant_values=np.nan)
     return spaced.transpose(0, 2, 1, 3, 4).reshape(rows * (height + gap), -1, 3)[:-gap, :-gap]
 
 
 def _show(title: str, picture: np.ndarray) -> Figure:
     figure = new_figure(title, float(np.clip(4.2 * picture.shape[0] / picture.shape[1], 1.5, 4.2)))
-    bare(figure.add_subplot()).imshow(np.rint(255 * picture).astype(np.uint8), interpolation="none")
+    filled = np.where(np.isnan(picture), np.array(_GAP, np.float32), picture)
+    bare(figure.add_subplot()).imshow(np.rint(255 * filled).astype(np.uint8), interpolation="none")
     return figure
 
 

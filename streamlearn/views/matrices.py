@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from streamlearn.core.errors import InputError, check_choice
 from streamlearn.replay.results import Group
-from streamlearn.views.figures import MUTED, add_scale, colour, in_order, new_axes, text
+from streamlearn.views.figures import MUTED, add_scale, colour, in_order, name, new_axes, text
 
 _MOST_WRITTEN = 12  # rows or columns up to which each cell shows its number
 _MOST_TICKS = 25
@@ -19,7 +19,9 @@ def accuracy_matrix(group: Group) -> Figure:
     if not group.runs[0].matrix:
         raise InputError("these runs have no accuracy matrix: the stream has no tasks")
     shares = np.mean([run.matrix for run in group.runs], axis=0)
-    figure, axes = new_axes(f"Accuracy by task: {group.title}", "tested on task", "after learning task", 3.6)
+    figure, axes = new_axes(
+        f"Accuracy by task: {name(group.runs[0])}", "tested on task", "after learning task", 3.6
+    )
     _draw(figure, axes, shares, range(1, len(shares) + 1), range(1, shares.shape[1] + 1))
     return figure
 
@@ -35,7 +37,7 @@ def confusion_matrix(group: Group, test: str) -> Figure:
     for one in tested:
         counts[np.ix_([rows[y] for y in one.truths], [columns[y] for y in one.answers])] += one.confusion
     height = 3.6 if len(truths) > 3 else 2.5
-    figure, axes = new_axes(f"Confusion ({test}): {group.title}", "answer", "true label", height)
+    figure, axes = new_axes(f"Confusion ({test}): {name(group.runs[0])}", "answer", "true label", height)
     names = ["(none)" if label is None else label for label in answers]
     _draw(figure, axes, counts / np.maximum(counts.sum(axis=1, keepdims=True), 1), truths, names)
     return figure
@@ -51,7 +53,9 @@ def label_scores(group: Group, test: str) -> Figure:
     means = [np.mean([one.scores[label] for one in tested if label in one.scores]) for label in labels]
     applied = {word.strip() for truth in tested[0].truths for word in str(truth).split("+")}
     right = np.mean([one.accuracies[-1] for one in tested])
-    figure, axes = new_axes(f"Scores ({test}): {group.title}", f"{right:.1%} correct", "mean score", 2.6)
+    figure, axes = new_axes(
+        f"Scores ({test}): {name(group.runs[0])}", f"{right:.1%} correct", "mean score", 2.6
+    )
     bars = axes.bar(
         range(len(labels)), means, color=[colour(0) if y in applied else "#c4c9d1" for y in labels]
     )

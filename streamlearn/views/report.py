@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import jinja2
 import matplotlib.style
+from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
 
 from streamlearn.core.archive import StrPath
@@ -60,5 +61,7 @@ def write_report(results: Results, path: StrPath) -> None:
 
 def _svg(figure: Figure) -> str:
     file = io.BytesIO()
-    figure.savefig(file, format="svg", dpi=200, metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
+    figure.set_dpi(200)  # of the parts that are bitmaps
+    # `savefig` would draw everything twice.
+    FigureCanvasSVG(figure).print_svg(file, metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
     return base64.b64encode(file.getvalue()).decode()

@@ -33,7 +33,7 @@ def reservoir_activity(model: Any, X: Samples, y: Iterable[Label], units: int = 
     check_whole("units", units)
     labels, means = _mean_states(model, X, y)
     differences = (means - means.mean(axis=0) if len(labels) > 1 else means)[:, :, :units]
-    figure = new_figure("Reservoir activity by relation", 0.6 + 0.72 * len(labels))
+    figure = new_figure("Reservoir activity by relation", 1.2 + 0.62 * len(labels))
     panels = figure.subplots(len(labels), squeeze=False)[:, 0]
     scale = CenteredNorm(halfrange=float(np.quantile(np.abs(differences), 0.995)) or 1)
     for axes, label, values in zip(panels, labels, differences, strict=True):
@@ -45,7 +45,7 @@ def reservoir_activity(model: Any, X: Samples, y: Iterable[Label], units: int = 
             axes.set_xticks([])
     panels[-1].set_xlabel("unit")
     figure.supylabel("image column", fontsize=10)
-    add_scale(figure, image, list(panels), "difference from the mean state" if len(labels) > 1 else "state")
+    add_scale(figure, image, list(panels), "less the mean" if len(labels) > 1 else "state")
     return figure
 
 
@@ -97,7 +97,7 @@ def state_map(model: Any, X: Samples, y: Iterable[Label], seed: int = 0) -> Figu
     if np.ptp(states, axis=0).any():
         pca = PCA(min(100, *states.shape), copy=False, svd_solver="randomized", iterated_power=2)
         components = pca.set_params(random_state=seed).fit_transform(states)
-        tsne = TSNE(perplexity=min(40, (len(chosen) - 1) / 3), max_iter=300, random_state=seed)
+        tsne = TSNE(perplexity=min(40, (len(chosen) - 1) / 3), max_iter=300, angle=0.8, random_state=seed)
         points = tsne.fit_transform(components)
     figure, axes = new_axes(f"Reservoir states of {len(chosen):,} pairs", "t-SNE 1", "t-SNE 2", 4.0)
     axes.set(xticks=[], yticks=[])
