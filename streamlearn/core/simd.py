@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 from llvmlite import binding, ir
-from numba import config, types
+from numba import config, extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 from numpy.typing import DTypeLike
 
 from streamlearn.core.jit import inline
@@ -25,6 +25,7 @@ VECTOR_BYTES = int(os.environ.get("STREAMLEARN_VECTOR_BYTES", 64 if "+avx512f" i
 LANES32 = VECTOR_BYTES // 4
 LANES64 = VECTOR_BYTES // 8
 _I32 = ir.IntType(32)
+intrinsic: Callable[..., Any] = extending.intrinsic  # its own type keeps an argument that callers do not pass
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:

@@ -4,11 +4,10 @@ There are as many threads as `NUMBA_NUM_THREADS` says, by default one for each c
 """
 
 import os
-from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
-from itertools import chain
+from queue import Queue
 from typing import TypeVar
 
 from numba import config
@@ -43,15 +42,34 @@ def share(work: Callable[[int, int], object], count: int, grain: int) -> None:
         other.result()
 
 
-def relay(work: Callable[[Job, int], object], jobs: Iterable[Job], stages: int) -> None:
-    """Pass each job through `work(job, stage)` for every stage. A stage takes its jobs in order, one at a time."""
-    line: deque[Job | None] = deque([None] * stages, maxlen=stages)
+def relay(work: Callable[[Job, int], object], jobs: Sequence[Job], stages: int) -> None:
+    """Pass each job through `work(job, stage)` for every stage, with a thread for each stage.
 
-    def run(start: int, stop: int) -> None:
-        for stage in range(start, stop):
-            if (job := line[stage]) is not None:
+    A stage takes its jobs in order, and runs at most a few ahead of the next.
+    """
+    if stages == 1 or len(jobs) == 1 or stages > THREADS:
+        for job in jobs:
+            for stage in range(stages):
                 work(job, stage)
+        return
+    lines: list[Queue[bool]] = [Queue(4) for _ in range(stages - 1)]
 
-    for job in chain(jobs, [None] * (stages - 1)):
-        line.appendleft(job)
-        share(run, stages, 1)
+    def run(stage: int) -> None:
+        """Whatever fails, each job is taken and passed on, so that no other stage waits for ever."""
+        failure: BaseException | None = None
+        for job in jobs:
+            sound = (stage == 0 or lines[stage - 1].get()) and failure is None
+            try:
+                if sound:
+                    work(job, stage)
+            except BaseException as error:
+                failure, sound = error, False
+            if stage < stages - 1:
+                lines[stage].put(sound)
+        if failure:
+            raise failure
+
+    # Threads of their own: in the shared pool, the stages of two learners could wait for each other.
+    with ThreadPoolExecutor(stages) as pool:
+        for finished in [pool.submit(run, stage) for stage in range(stages)]:
+            finished.result()

@@ -30,8 +30,10 @@ FAINTEST = 1e-3  # the weakest pull, as a share of the winner's, that is worth a
 _FLOOR = np.float32(1e-12)  # added to inputs, since weights that decayed to denormals would be slow
 _ABSENT = np.float32(1e36)  # the squared norm of the spare units that fill the last vector
 _NORM, _DISTANCE, _PULL, _REAL = range(4)  # the rows of a map's `units`
-_STEPS, _SIDE, _DECAY, _WIDTH, _RATE, _LAST_RATE, _RADIUS, _LAST_RADIUS = range(8)  # the entries of `clock`
-_MEAN, _NEXT_MEAN, _WINNER = range(8, 11)  # and of each map's row in it
+_SIDE, _DECAY, _WIDTH, _PATIENCE, _RATE, _LAST_RATE, _RADIUS, _LAST_RADIUS = range(
+    8
+)  # a map's `clock`: settings
+_STEPS, _MEAN, _NEXT_MEAN, _WINNER = range(8, 12)  # and what changes
 
 
 @inline
@@ -46,41 +48,97 @@ def _exp(x: Any) -> Any:
     return y
 
 
+@inline
+def _tile(u: int, size: int) -> tuple[int, int, int, int, int]:
+    """Five vectors of units from `u`. At the end of the map the last one is repeated."""
+    last = size - LANES32
+    return (
+        u,
+        min(u + LANES32, last),
+        min(u + 2 * LANES32, last),
+        min(u + 3 * LANES32, last),
+        min(u + 4 * LANES32, last),
+    )
+
+
+@inline
+def _get(array: np.ndarray, at: int, tile: Any) -> Any:
+    a, b, c, d, e = tile
+    return (
+        load(array, at + a),
+        load(array, at + b),
+        load(array, at + c),
+        load(array, at + d),
+        load(array, at + e),
+    )
+
+
+@inline
+def _put(array: np.ndarray, tile: Any, vectors: Any) -> None:
+    for k in range(5):
+        store(array, tile[k], vectors[k])
+
+
+@inline
+def _axpy(a: Any, x: Any, y: Any) -> Any:
+    return fma(a, x[0], y[0]), fma(a, x[1], y[1]), fma(a, x[2], y[2]), fma(a, x[3], y[3]), fma(a, x[4], y[4])
+
+
 @helper
-def _measure(weights: np.ndarray, x: np.ndarray, rows: np.ndarray, units: np.ndarray) -> None:
-    """D = |w|^2 - 2 w.x + |x|^2, over the inputs that are not zero. `rows` is scratch."""
-    size, count = weights.shape[1], np.uint64(0)
-    for j in range(len(x)):
-        rows[count] = j
-        count += np.uint64(x[j] != 0)
-    rows[count : count + np.uint64(4)] = len(x) - 1  # the last input is always zero
-    squares = splat(np.float32(0))
+def _gather(sample: np.ndarray, field: np.ndarray, x: np.ndarray, lit: np.ndarray) -> np.uint64:
+    """Copy a field into x, and list in `lit` the inputs that are not zero. Gives their number."""
+    count = np.uint64(0)
+    for j in range(len(field)):
+        x[j] = value = sample[np.uint32(field[j])]
+        lit[count] = j
+        count += np.uint64(value != 0)
+    return count
+
+
+@helper
+def _dots(
+    weights: np.ndarray, x: np.ndarray, lit: np.ndarray, dots: np.ndarray, start: int, stop: int
+) -> None:
+    """w.x for the units from `start` to `stop`."""
+    size, zero = weights.shape[1], splat(np.float32(0))
+    for u in range(start, stop, 5 * LANES32):
+        tile, sums = _tile(u, stop), (zero, zero, zero, zero, zero)
+        for k in range(len(lit)):
+            sums = _axpy(spread(x, lit[k]), _get(weights, lit[k] * size, tile), sums)
+        _put(dots, tile, sums)
+
+
+@helper
+def _dots_of_two(weights: np.ndarray, x: np.ndarray, dots: np.ndarray) -> None:
+    """The same bits as `_dots`, for both rows of x in one pass over the weights."""
+    size, zero = weights.shape[1], splat(np.float32(0))
+    for u in range(0, size, 5 * LANES32):
+        tile = _tile(u, size)
+        first = second = (zero, zero, zero, zero, zero)
+        for j in range(len(weights)):
+            row = _get(weights, j * size, tile)
+            first, second = _axpy(spread(x, j), row, first), _axpy(spread(x, x.shape[1] + j), row, second)
+        _put(dots[0], tile, first)
+        _put(dots[1], tile, second)
+
+
+@helper
+def _respond(x: np.ndarray, dots: np.ndarray, units: np.ndarray, clock: np.ndarray, out: np.ndarray) -> None:
+    """Find the winner by D = |w|^2 - 2 w.x + |x|^2, and write activities, or D for a map that has no width."""
+    distance, real = units[_DISTANCE], units[_REAL]
+    zero = squares = splat(np.float32(0))
     for j in range(0, len(x), LANES32):
         squares = fma(load(x, j), load(x, j), squares)
-    distance, length, twice = units[_DISTANCE], splat(simd.total(squares)), splat(np.float32(-2))
-    for u in range(0, size, LANES32):
-        store(distance, u, load(units, u) + length)
-    for k in range(0, np.int64(count), 4):
-        a, b, c, d = rows[k], rows[k + 1], rows[k + 2], rows[k + 3]
-        xa, xb, xc, xd = spread(x, a), spread(x, b), spread(x, c), spread(x, d)
-        for u in range(0, size, LANES32):
-            dots = fma(xb, load(weights, b * size + u), xa * load(weights, a * size + u))
-            dots = fma(xd, load(weights, d * size + u), fma(xc, load(weights, c * size + u), dots))
-            store(distance, u, fma(twice, dots, load(distance, u)))
-
-
-@helper
-def _respond(units: np.ndarray, clock: np.ndarray, out: np.ndarray) -> None:
-    """Find the winner, and write activities, or squared distances for a map that has no width."""
-    distance, real = units[_DISTANCE], units[_REAL]
-    zero = splat(np.float32(0))
-    lowest, lengths = splat(_ABSENT), zero
+    length, lowest, lengths = splat(simd.total(squares)), splat(_ABSENT), zero
     for u in range(0, len(distance), LANES32):
-        squared = simd.maximum(load(distance, u), zero)
+        squared = simd.maximum(fma(splat(np.float32(-2)), load(dots, u), load(units, u) + length), zero)
         store(distance, u, squared)
         lowest, lengths = simd.minimum(lowest, squared), fma(simd.sqrt(squared), load(real, u), lengths)
     best, winner = simd.least(lowest), 0
-    while winner < clock[_SIDE] ** 2 - 1 and distance[winner] != best:
+    while winner < len(distance) - LANES32 and simd.least(load(distance, winner)) != best:
+        winner += LANES32
+    last = int(clock[_SIDE]) ** 2 - 1
+    while winner < last and distance[winner] != best:
         winner += 1
     rate = max(WIDTH_RATE, 1 / (clock[_STEPS] + 1))
     clock[_WINNER] = winner
@@ -105,29 +163,28 @@ def _pull(weights: np.ndarray, at: int, x: Any, strength: Any, norm: Any) -> Any
 @helper
 def _move(weights: np.ndarray, x: np.ndarray, units: np.ndarray, start: int, stop: int) -> None:
     """Move the units from `start` to `stop`, whole vectors, by their pulls, and take their norms anew."""
-    size, norms, pulls, floor = weights.shape[1], units[_NORM], units[_PULL], splat(_FLOOR)
+    size, floor, zero = weights.shape[1], splat(_FLOOR), splat(np.float32(0))
     for u in range(start, stop, LANES32):
-        store(norms, u, (splat(np.float32(1)) - load(units[_REAL], u)) * splat(_ABSENT))
-    for j in range(0, len(weights) - LANES32, 4):
-        xa, xb = spread(x, j) + floor, spread(x, j + 1) + floor
-        xc, xd = spread(x, j + 2) + floor, spread(x, j + 3) + floor
-        for u in range(start, stop, LANES32):
-            at, strength = j * size + u, load(pulls, u)
-            norm = _pull(weights, at, xa, strength, splat(np.float32(0)))
-            norm = _pull(weights, at + size, xb, strength, norm)
-            norm = _pull(weights, at + 2 * size, xc, strength, norm)
-            norm = _pull(weights, at + 3 * size, xd, strength, norm)
-            store(norms, u, load(norms, u) + norm)
+        strength = load(units[_PULL], u)
+        a, b, c, d = (splat(np.float32(1)) - load(units[_REAL], u)) * splat(_ABSENT), zero, zero, zero
+        for j in range(0, len(weights), 4):
+            at = j * size + u
+            a = _pull(weights, at, spread(x, j) + floor, strength, a)
+            b = _pull(weights, at + size, spread(x, j + 1) + floor, strength, b)
+            c = _pull(weights, at + 2 * size, spread(x, j + 2) + floor, strength, c)
+            d = _pull(weights, at + 3 * size, spread(x, j + 3) + floor, strength, d)
+        store(units[_NORM], u, (a + b) + (c + d))
 
 
 @helper
-def _adapt(weights: np.ndarray, x: np.ndarray, units: np.ndarray, clock: np.ndarray) -> None:
-    """Learn the sample that the map last responded to."""
+def _adapt(weights: np.ndarray, x: np.ndarray, units: np.ndarray, clock: np.ndarray) -> tuple[int, int]:
+    """Learn the sample that the map last responded to, and give the range of units that moved."""
     side, progress = int(clock[_SIDE]), clock[_STEPS] / clock[_DECAY]
     epsilon, sigma = clock[_LAST_RATE], clock[_LAST_RADIUS]
     if progress < 1:
         epsilon = clock[_RATE] * (epsilon / clock[_RATE]) ** progress
         sigma = clock[_RADIUS] * (sigma / clock[_RADIUS]) ** progress
+    epsilon = max(epsilon, min(clock[_RATE], clock[_PATIENCE] / (clock[_STEPS] + 1)))
     reach = min(side - 1, int(sigma * math.sqrt(-2 * math.log(FAINTEST))))
     row, column = divmod(int(clock[_WINNER]), side)
     top, bottom = max(0, row - reach), min(side, row + reach + 1)
@@ -151,15 +208,17 @@ def _adapt(weights: np.ndarray, x: np.ndarray, units: np.ndarray, clock: np.ndar
     _move(weights, x, units, start, stop)
     clock[_STEPS] += 1
     clock[_MEAN] = clock[_NEXT_MEAN]
+    return start, stop
 
 
-_MAPS = (writes(float32, 3), writes(float32, 2), writes(float32, 3), writes(float64, 2))
+# A set of maps: weights (maps, inputs, units), x (maps, 2, inputs), units (maps, 4, units) and clocks.
+_MAPS = (writes(float32, 3), writes(float32, 3), writes(float32, 3), writes(float64, 2))
 
 
 @kernel(_MAPS)
 def _adapt_all(weights: np.ndarray, inputs: np.ndarray, units: np.ndarray, clocks: np.ndarray) -> None:
     for m in range(len(weights)):
-        _adapt(weights[m], inputs[m], units[m], clocks[m])
+        _adapt(weights[m], inputs[m, 0], units[m], clocks[m])
 
 
 @kernel((*_MAPS, reads(int32, 2), reads(float32, 2), boolean, writes(float32, 2)))
@@ -173,25 +232,36 @@ def _run(
     learn: bool,
     out: np.ndarray,
 ) -> None:
-    """Each map responds to its field of each row of X and, with `learn`, then learns it."""
-    size, rows = weights.shape[2], np.empty(inputs.shape[1] + 4, np.int64)
+    """Each map responds to its field of each row of X and, with `learn`, then learns it.
+
+    Reading a large map is most of the work. So where inputs are dense and few units move, two rows share one
+    pass, and the second has its products taken again for the units that the first has moved.
+    """
+    size = weights.shape[2]
+    lit, dots = np.empty((2, fields.shape[1]), np.int64), np.empty((2, size), np.float32)
     for m in range(len(weights)):
-        x, field = inputs[m], fields[m]
-        for i in range(len(X)):
-            sample = X[i]
-            for j in range(len(field)):
-                x[j] = sample[np.uint32(field[j])]
-            _measure(weights[m], x, rows, units[m])
-            _respond(units[m], clocks[m], out[i, m * size :])
-            if learn:
-                _adapt(weights[m], x, units[m], clocks[m])
+        w, x, field, own, clock = weights[m], inputs[m], fields[m], units[m], clocks[m]
+        i = start = stop = 0
+        while i < len(X):
+            count = _gather(X[i], field, x[0], lit[0])
+            two = i + 1 < len(X) and 2 * count > len(field) and 4 * (stop - start + 4 * LANES32) < size
+            if two:
+                count = _gather(X[i + 1], field, x[1], lit[1])
+                _dots_of_two(w, x, dots)
+            for k in range(1 + two):
+                if k or not two:
+                    _dots(w, x[k], lit[k, :count], dots[k], start if k else 0, stop if k else size)
+                _respond(x[k], dots[k], own, clock, out[i, m * size :])
+                if learn:
+                    start, stop = _adapt(w, x[k], own, clock)
+                i += 1
 
 
 @kernel(_MAPS[:3])
 def _take_norms(weights: np.ndarray, inputs: np.ndarray, units: np.ndarray) -> None:
     for m in range(len(weights)):
         units[m, _PULL] = 0
-        _move(weights[m], inputs[m], units[m], 0, weights.shape[2])
+        _move(weights[m], inputs[m, 0], units[m], 0, weights.shape[2])
 
 
 class Maps:
@@ -199,7 +269,8 @@ class Maps:
 
     `fields` is (maps, inputs): the columns of a sample that each map sees. The learning rate and the radius
     fall exponentially from the first of their pair to the second over `decay_samples`, and stay there. The
-    radius starts at half the side unless it is given. kappa is `width` times the mean distance; with no
+    radius starts at half the side unless it is given, and the rate falls no faster than `patience` / t.
+    kappa is `width` times the mean distance; with no
     width, the maps answer with squared distances in place of activities.
     """
 
@@ -212,18 +283,20 @@ class Maps:
         width: float = 0.0,
         rates: tuple[float, float] = (0.25, 0.001),
         radii: tuple[float | None, float] = (None, 0.085),
+        patience: float = 0.0,
     ) -> None:
         count, self.inputs = fields.shape
         self.side, self._size = side, round_up(side * side, LANES32)
-        depth = round_up(self.inputs, LANES32) + LANES32
+        depth = round_up(self.inputs, 4)
         check_model_bytes(4 * count * (depth + 4) * self._size, f"{count:,} maps of {side} x {side} units")
-        self._fields = np.ascontiguousarray(fields, np.int32)
+        self._fields = np.array(fields, np.int32, order="C")
         self._weights = aligned_zeros((count, depth, self._size), np.float32)
-        self._inputs = aligned_zeros((count, depth), np.float32)
+        self._inputs = aligned_zeros((count, 2, round_up(depth, LANES32)), np.float32)
         self._units = aligned_zeros((count, 4, self._size), np.float32)
         self._units[:, _REAL, : side * side] = 1
-        settings = [0, side, decay_samples, width, *rates, radii[0] or side / 2, radii[1], 0, 0, 0]
+        settings = [side, decay_samples, width, patience, *rates, radii[0] or side / 2, radii[1], 0, 0, 0, 0]
         self._clocks = np.tile(np.array(settings, np.float64), (count, 1))
+        self.response = aligned_zeros((1, self.outputs), np.float32)
         self.prototypes = rng.uniform(-0.001, 0.001, (count, side * side, self.inputs))
 
     @property
@@ -264,8 +337,13 @@ class Maps:
         share(part, len(X), 64)
         return out
 
+    def respond(self, row: np.ndarray) -> np.ndarray:
+        """`run` for one row (1, n), into a buffer that the next call overwrites."""
+        _run(self._weights, self._inputs, self._units, self._clocks, self._fields, row, False, self.response)
+        return self.response
+
     def learn_last(self) -> None:
-        """Learn the lone row that the last `run` only responded to."""
+        """Learn the row that was just given to `respond`."""
         _adapt_all(self._weights, self._inputs, self._units, self._clocks)
 
     def u_matrix(self) -> np.ndarray:

@@ -26,6 +26,8 @@ def as_samples(X: Any) -> Samples:
     """A block that can be measured and sliced."""
     if isinstance(X, list) or (isinstance(X, np.ndarray) and X.ndim > 0):
         return X
+    if hasattr(X, "columns") and hasattr(X, "to_dict"):  # a pandas frame, as river's mini-batches are
+        return X.to_dict("records")
     if hasattr(X, "__array__") and np.ndim(X) > 0:
         return np.asarray(X)
     if not isinstance(X, Iterable) or isinstance(X, dict | str | np.ndarray):
@@ -211,7 +213,7 @@ class Classifier(Stored, base.Classifier):
             scores = self._learn(inputs, columns, score)
             if scores is not None:
                 for column in classes.silent:  # a new class speaks from the sample after its first
-                    taught = () if column in classes.hidden else np.flatnonzero(columns == column)
+                    taught = np.flatnonzero((columns == column) & (column not in classes.hidden))
                     scores.values[: taught[0] + 1 if len(taught) else None, column] = -np.inf
             classes.count_many(columns)
             if scores is not None:
@@ -226,7 +228,8 @@ class Classifier(Stored, base.Classifier):
 
     def _answers(self, chunks: Iterable[Scores]) -> Answers:
         labels: list[Label] = []
-        confidence, unknown = [np.zeros(0)], [np.zeros(0, bool)]
+        confidence: list[np.ndarray] = [np.zeros(0)]
+        unknown: list[Any] = [np.zeros(0, bool)]
         for values, novelty in chunks:
             labels += self._best(values)
             spoken = (values > -np.inf).any(axis=1)

@@ -9,7 +9,7 @@ from streamlearn.core.archive import State, fill
 from streamlearn.core.errors import InputError, check_positive, check_seed, check_whole
 from streamlearn.core.limits import check_model_bytes
 from streamlearn.core.simd import aligned_zeros
-from streamlearn.core.threads import THREADS, relay
+from streamlearn.core.threads import relay
 from streamlearn.encoders.som import Maps
 from streamlearn.frames import Samples
 from streamlearn.frames.prepare import Format, Resolution
@@ -18,7 +18,10 @@ from streamlearn.learners.framed import FrameClassifier
 from streamlearn.readouts import sgd
 
 _UNLABELLED = np.zeros(0, np.int64)
-_JOB = 128  # samples that go through a layer at once
+# A map's learning rate stays above this times its side over the number of samples. The paper's floor would
+# freeze a map long before it has settled on a short stream; on the paper's long schedule this changes nothing.
+_PATIENCE = 30
+_JOB = 256  # samples that go through a layer at once
 
 
 class DeepSOMClassifier(FrameClassifier):
@@ -52,11 +55,11 @@ class DeepSOMClassifier(FrameClassifier):
         field_size: int = 14,
         field_map: int | None = 6,
         top_map: int = 20,
-        decay_samples: int = 20_000,
+        decay_samples: int = 5000,
         field_stride: int | None = None,
         learning_rate: float = 0.009,
-        field_width: float = 1.5,
-        top_width: float = 2.0,
+        field_width: float = 1.7,
+        top_width: float = 1.5,
         resolution: Resolution = None,
         seed: int | None = None,
     ) -> None:
@@ -81,7 +84,7 @@ class DeepSOMClassifier(FrameClassifier):
         self.seed = seed
         self._max_side = max(28, 2 * field_size)
         self._layers: list[Maps] = []
-        self._last: tuple[bytes, np.ndarray, np.ndarray] | None = None  # the input that the maps have in hand
+        self._in_hand: object = None  # stands for the sample that the maps last responded to
 
     def _field_pixels(self, frame_format: Format) -> np.ndarray:
         """(fields, h, w, c): each field's pixels. Fields that do not divide the frame overlap a little."""
@@ -99,67 +102,83 @@ class DeepSOMClassifier(FrameClassifier):
 
     def _build(self, frame_format: Format) -> None:
         rng, layers = np.random.default_rng(self.seed), []
+
+        def maps(fields: np.ndarray, side: int, width: float) -> Maps:
+            return Maps(fields, side, self.decay_samples, rng, width, patience=_PATIENCE * side)
+
         if self.field_map is None:
             below = np.arange(math.prod(frame_format.shape))
         else:
             pixels = self._field_pixels(frame_format)
             fields = pixels.reshape(len(pixels), -1)
-            layers.append(Maps(fields, self.field_map, self.decay_samples, rng, self.field_width))
+            layers.append(maps(fields, self.field_map, self.field_width))
             below = layers[0].columns.ravel()
-        self._layers = [*layers, Maps(below[None], self.top_map, self.decay_samples, rng, self.top_width)]
+        self._layers = [*layers, maps(below[None], self.top_map, self.top_width)]
         self._weights = aligned_zeros((0, self._layers[-1].outputs), np.float32)
 
     def _widen(self, classes: int) -> None:
         check_model_bytes(4 * classes * self._weights.shape[1], f"a top layer for {classes:,} classes")
         wider = aligned_zeros((classes, self._weights.shape[1]), np.float32)
         wider[: len(self._weights)] = self._weights
-        self._weights, self._last = wider, None
+        self._weights, self._scores, self._in_hand = wider, np.zeros((1, classes), np.float32), None
 
     def _activities(self, inputs: np.ndarray) -> np.ndarray:
-        self._last, values = None, inputs.reshape(len(inputs), -1)
+        self._in_hand, values = None, inputs.reshape(len(inputs), -1)
         for layer in self._layers:
             values = layer.run(values)
         return values
 
     def _score(self, inputs: np.ndarray) -> Scores:
-        activities = self._activities(inputs)
-        scores = sgd.run(self._weights, activities, _UNLABELLED, 0.0)
         if len(inputs) == 1:
-            self._last = inputs.tobytes(), activities, scores.copy()
+            return Scores(self._respond(inputs, inputs.tobytes()).copy())
+        scores = np.empty((len(inputs), len(self._weights)), np.float32)
+        sgd.run(self._weights, self._activities(inputs), _UNLABELLED, 0.0, scores)
         return Scores(scores)
 
+    def _respond(self, inputs: np.ndarray, key: object) -> np.ndarray:
+        """Score one sample and keep it in hand, so that learning it next repeats none of the work."""
+        values = inputs.reshape(1, -1)
+        for layer in self._layers:
+            values = layer.respond(values)
+        sgd.run(self._weights, values, _UNLABELLED, 0.0, self._scores)
+        self._in_hand = key
+        return self._scores
+
+    def _take_in_hand(self, x: Any) -> np.ndarray:
+        small = type(x) is np.ndarray and x.nbytes < 16_384
+        inputs = None if small else self._inputs([x], x)
+        key = (x.tobytes(), x.shape, x.dtype) if inputs is None else inputs.tobytes()
+        if key == self._in_hand:
+            return self._scores
+        return self._respond(self._inputs([x], x) if inputs is None else inputs, key)
+
+    def _score_one(self, x: Any) -> np.ndarray:
+        return self._take_in_hand(x)[0]
+
     def _learn_known(self, x: Any, column: int) -> None:
-        inputs = self._inputs([x], x)
-        if self._last is None or self._last[0] != inputs.tobytes():
-            self._score(inputs)
-        assert self._last is not None
-        (_, activities, scores), self._last = self._last, None
+        scores, self._in_hand = self._take_in_hand(x), None
         for layer in self._layers:
             layer.learn_last()
-        sgd.descend(self._weights, activities, column, self.learning_rate, scores)
+        sgd.descend(self._weights, layer.response, column, self.learning_rate, scores)
 
     def _learn(self, inputs: np.ndarray, columns: np.ndarray, score: bool) -> Scores | None:
-        """No layer depends on the one above it, so each can have a thread and run a job behind the last."""
-        self._last, rows = None, inputs.reshape(len(inputs), -1)
-        jobs = [[rows[i : i + _JOB], columns[i : i + _JOB]] for i in range(0, len(rows), _JOB)]
-        steps = [*(self._layer_step(layer) for layer in self._layers), self._readout_step]
-        if THREADS >= 2 and len(jobs) > 2:
-            relay(lambda job, stage: steps[stage](job), jobs, len(steps))
-        else:
-            for job in jobs:
-                for step in steps:
-                    step(job)
-        return Scores(np.concatenate([job[0] for job in jobs])) if score else None
+        """No layer depends on the one above it, so the first can run a job ahead, on a thread of its own."""
+        self._in_hand, rows = None, inputs.reshape(len(inputs), -1)
+        scores = np.empty((len(rows), len(self._weights)), np.float32)
+        activities: dict[int, np.ndarray] = {}
 
-    @staticmethod
-    def _layer_step(layer: Maps) -> Any:
-        def step(job: list[np.ndarray]) -> None:
-            job[0] = layer.run(job[0], learn=True)
+        def work(start: int, stage: int) -> None:
+            job = slice(start, start + _JOB)
+            if stage == 0:
+                activities[start] = self._layers[0].run(rows[job], learn=True)
+                return
+            top = activities.pop(start)
+            if self.field_map is not None:
+                top = self._layers[1].run(top, learn=True)
+            sgd.run(self._weights, top, columns[job], self.learning_rate, scores[job])
 
-        return step
-
-    def _readout_step(self, job: list[np.ndarray]) -> None:
-        job[0] = sgd.run(self._weights, job[0], job[1], self.learning_rate)
+        relay(work, range(0, len(rows), _JOB), 2)
+        return Scores(scores) if score else None
 
     def _trained(self) -> list[Maps]:
         if not self._layers:

@@ -14,6 +14,10 @@ from streamlearn.learners.framed import FrameClassifier
 from streamlearn.learners.ridge import RidgeClassifier
 from streamlearn.readouts.rls import RLS, check_settings
 
+# The default input scale and ridge. On depth, a dual reservoir carries over to new scenes best when its units
+# saturate, so that it counts what changed, and a heavy penalty keeps it from learning the scenes themselves.
+_SINGLE, _DUAL, _DUAL_ON_DEPTH = (0.5, 3.0), (1.0, 100.0), (30.0, 2e5)
+
 
 class ReservoirPairClassifier(RidgeClassifier, FrameClassifier):
     """Learns how two frames relate, such as "rotated" or "same place", from a few hundred pairs.
@@ -28,8 +32,8 @@ class ReservoirPairClassifier(RidgeClassifier, FrameClassifier):
         units: The size of the reservoir.
         spectral_radius: The largest absolute eigenvalue of the recurrent weights.
         density: The share of possible links that exist.
-        ridge: The readout's penalty.
-        input_scale: The bound of the uniform input weights.
+        ridge: The readout's penalty. By default it suits the architecture and the kind of frame.
+        input_scale: The bound of the uniform input weights, with a default chosen likewise.
         bias: The constant input of every unit.
         forgetting: Below 1, a pair's weight falls by about this factor with each later pair.
         resolution: The working size. By default the first frame's, shrunk to 32 pixels.
@@ -51,8 +55,8 @@ class ReservoirPairClassifier(RidgeClassifier, FrameClassifier):
         units: int = 1000,
         spectral_radius: float = 0.5,
         density: float = 0.1,
-        ridge: float = 1.0,
-        input_scale: float = 0.5,
+        ridge: float | None = None,
+        input_scale: float | None = None,
         bias: float = 1.0,
         forgetting: float = 1.0,
         resolution: Resolution = None,
@@ -63,9 +67,9 @@ class ReservoirPairClassifier(RidgeClassifier, FrameClassifier):
         check_whole("units", units)
         check_positive("spectral_radius", spectral_radius, high=1000, or_zero=True)
         check_positive("density", density, high=1)
-        check_positive("input_scale", input_scale, high=1000)
+        check_positive("input_scale", 1 if input_scale is None else input_scale, high=1000)
         check_positive("bias", bias, high=1000, or_zero=True)
-        check_settings(ridge, forgetting)
+        check_settings(1 if ridge is None else ridge, forgetting)
         check_seed(seed)
         self.architecture = architecture
         self.units = units
@@ -78,11 +82,13 @@ class ReservoirPairClassifier(RidgeClassifier, FrameClassifier):
         self.seed = seed
 
     def _build(self, frame_format: Format) -> None:
-        readout = RLS(self.units, self.ridge, forgetting=self.forgetting)
+        dual = _DUAL_ON_DEPTH if frame_format.kind == "depth" else _DUAL
+        scale, ridge = _SINGLE if self.architecture == "single" else dual
+        readout = RLS(self.units, self.ridge or ridge, forgetting=self.forgetting)
         inputs = frame_format.height * frame_format.channels * (2 if self.architecture == "single" else 1)
         rng = np.random.default_rng(self.seed)
         self._reservoir = Reservoir(
-            self.units, inputs, self.spectral_radius, self.density, self.input_scale, self.bias, rng
+            self.units, inputs, self.spectral_radius, self.density, self.input_scale or scale, self.bias, rng
         )
         self._readout = readout
 

@@ -64,7 +64,7 @@ class _OnVectors(Stored):
         return [ours.keys[key] for key in theirs.keys]
 
     def _get_readout(self) -> State | None:
-        return self._readout and {**self._columns.get_state(), **self._readout.get_state()}
+        return {**self._columns.get_state(), **self._readout.get_state()} if self._readout else None
 
     def _set_readout(self, state: State | None, outputs: int) -> None:
         if state is not None:
@@ -162,7 +162,7 @@ class RLSRegressor(_OnVectors, base.Regressor):
     def intercept(self) -> float:
         return float(self._readout.solution()[1][0]) if self._readout else 0.0
 
-    def learn_one(self, x: Any, y: float) -> None:  # type: ignore[override]
+    def learn_one(self, x: Any, y: float) -> None:
         row = self._columns.quick_row(x)
         if row is None or not isinstance(y, float):
             self._learn([x], [y], False)

@@ -1,7 +1,7 @@
 """A single self-organizing map, as a river clusterer."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from streamlearn.frames.prepare import Format, Resolution, check_resolution, cho
 from streamlearn.learners.classifier import as_samples
 from streamlearn.learners.framed import stored_format
 from streamlearn.learners.stored import Stored
-from streamlearn.learners.vectors import Columns
+from streamlearn.learners.vectors import Columns, Rows
 
 _CHUNK = 1024
 _LARGEST = 1e12  # distances are squared in float32
@@ -24,8 +24,8 @@ _LARGEST = 1e12  # distances are squared in float32
 class SOM(Stored, base.Clusterer):
     """Kohonen's map on a square grid, for frames, vectors or feature dicts.
 
-    A sample's cluster is its nearest unit, counted row by row. Feature dicts keep the keys of the first one:
-    a missing key counts as zero, and a new one is refused.
+    A sample's cluster is its nearest unit, counted row by row. In a feature dict, keys may come and go:
+    a missing one counts as zero.
 
     Args:
         side: The side of the grid.
@@ -40,7 +40,7 @@ class SOM(Stored, base.Clusterer):
     >>> som = SOM(side=8, decay_samples=5000, seed=0)
     >>> som.learn_many(points)
     >>> round(som.quantization_error(points), 2)
-    0.05
+    0.06
     """
 
     def __init__(
@@ -82,34 +82,35 @@ class SOM(Stored, base.Clusterer):
         is_frame = isinstance(first, Depth) or (not isinstance(first, dict) and np.ndim(first) > 1)
         return choose_format(first, self.resolution, 32) if is_frame else None
 
-    def _rows(self, X: Samples, first: Any) -> np.ndarray:
+    def _rows(self, X: Samples, first: Any) -> Rows:
         """Validate samples as flat rows, changing nothing."""
         if target := self._format_for(first):
-            return prepare(X, target).reshape(len(X), -1)
-        values, new_keys = self._columns.rows(X, first)
-        if new_keys and (self._maps is not None or len(new_keys) > len(first)):
-            raise InputError(
-                f"a map keeps the keys of its first sample, and {new_keys[-1]!r} is not one of them"
-            )
-        if not values.shape[1] or np.abs(values).max() > _LARGEST:
-            raise InputError(f"a sample needs at least one feature, and none larger than {_LARGEST:g}")
-        return (values - self._origin).astype(np.float32)
+            return Rows(prepare(X, target).reshape(len(X), -1), None)
+        rows = self._columns.rows(X, first)
+        if np.abs(rows.values).max(initial=0) > _LARGEST:
+            raise InputError(f"a map takes features of at most {_LARGEST:g} in size")
+        return rows
 
-    def _build(self, inputs: int) -> None:
+    def _build(self, inputs: int) -> Maps:
         rates, radii = (self.learning_rate, self.final_learning_rate), (self.sigma, self.final_sigma)
         rng = np.random.default_rng(self.seed)
-        self._maps = Maps(
-            np.arange(inputs)[None], self.side, self.decay_samples, rng, rates=rates, radii=radii
-        )
+        return Maps(np.arange(inputs)[None], self.side, self.decay_samples, rng, rates=rates, radii=radii)
 
     def _start(self, first: Any) -> None:
-        target = self._format_for(first)
-        self._build(self._rows([first], first).shape[1])
-        self.format = target
+        target, (values, keys) = self._format_for(first), self._rows([first], first)
+        self._maps, self.format = self._build(values.shape[1]), target
         if target is None:
-            values, keys = self._columns.rows([first], first)
             self._columns.settle(values.shape[1], keys)
             self._origin = values[0].copy()
+
+    def _add_keys(self, keys: list[Hashable]) -> None:
+        """New keys were zero in every earlier sample, so they start as zero in every prototype."""
+        state, wider = self._trained().get_state(), self._build(self._columns.width + len(keys))
+        wider.set_state(
+            {**state, "prototypes": np.pad(state["prototypes"], ((0, 0), (0, 0), (0, len(keys))))}
+        )
+        self._maps, self._origin = wider, np.pad(self._origin, (0, len(keys)))
+        self._columns.settle(wider.inputs, keys)
 
     def _distances(self, X: Samples, learn: bool = False) -> Iterator[np.ndarray]:
         """Squared distances to every unit, chunk by chunk. A new map has none to give."""
@@ -117,12 +118,17 @@ class SOM(Stored, base.Clusterer):
         chunks = [X[start : start + _CHUNK] for start in range(0, len(X), _CHUNK)]
         if self._maps is None or (learn and len(chunks) > 1):
             for chunk in chunks:
-                self._rows(chunk if self._maps or isinstance(chunk, np.ndarray) else [X[0], *chunk], X[0])
+                self._rows(chunk, X[0])
         if self._maps is None and learn and chunks:
             self._start(X[0])
-        if self._maps is not None:
-            for chunk in chunks:
-                yield self._maps.run(self._rows(chunk, X[0]), learn)[:, : self.side**2]
+        for chunk in chunks if self._maps else ():
+            values, new_keys = self._rows(chunk, X[0])
+            if learn and new_keys:
+                self._add_keys(new_keys)
+            maps = self._trained()
+            if self.format is None:
+                values = (values[:, : maps.inputs] - self._origin).astype(np.float32)
+            yield maps.run(values, learn)[:, : self.side**2]
 
     def learn_one(self, x: Any) -> None:
         self.learn_many([x])
@@ -201,5 +207,5 @@ class SOM(Stored, base.Clusterer):
             self._origin = np.zeros(len(state["origin"]))
             fill(self._origin, state["origin"])
             self._columns.set_state({**state["columns"], "width": len(self._origin)})
-        self._build(math.prod(self.format.shape) if self.format else len(self._origin))
-        self._trained().set_state(state["map"])
+        self._maps = self._build(math.prod(self.format.shape) if self.format else len(self._origin))
+        self._maps.set_state(state["map"])

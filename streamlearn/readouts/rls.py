@@ -314,8 +314,9 @@ class RLS:
             sweep(self._factor, tiles, queries, rows, links, sign, origin, edges[stage], edges[stage + 1])
             if stage == stages - 1:
                 self._finish(job, queries, rows, sign)
+                space.clear()
 
-        relay(work, ((job, []) for job in jobs), stages)
+        relay(work, [(job, []) for job in jobs], stages)
         self._cursor[held.PROBED] = 0
 
     def _finish(self, job: _Job, queries: np.ndarray, rows: np.ndarray, sign: float) -> None:

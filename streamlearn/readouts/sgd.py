@@ -32,16 +32,14 @@ def descend(W: np.ndarray, Z: np.ndarray, target: int, eta: float, scores: np.nd
             store(w, j, fma(error, load(z, j), load(w, j)))
 
 
-@kernel((writes(float32, 2), reads(float32, 2), reads(int64), float64))
-def run(W: np.ndarray, Z: np.ndarray, targets: np.ndarray, eta: float) -> np.ndarray:
-    """The scores (n, classes) of the rows of Z. Given targets, each row is learned after it is scored.
+@kernel((writes(float32, 2), reads(float32, 2), reads(int64), float64, writes(float32, 2)))
+def run(W: np.ndarray, Z: np.ndarray, targets: np.ndarray, eta: float, scores: np.ndarray) -> None:
+    """Write the scores (n, classes) of the rows of Z. Given targets, each row is learned after it is scored.
 
     W is (classes, inputs), and inputs are a whole number of vectors. A new class is a new row of zeros.
     """
-    scores = np.empty((len(Z), len(W)), np.float32)
     for i in range(len(Z)):
         for c in range(len(W)):
             scores[i, c] = _dot(W[c], Z[i])
         if len(targets):
             descend(W, Z[i:], targets[i], eta, scores[i:])
-    return scores
