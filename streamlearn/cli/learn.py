@@ -66,6 +66,10 @@ def run(args: argparse.Namespace) -> None:
         with terminal.progress(service):
             service.run()
         summary = service.summary() | {"checkpoint": service.engine.path and str(service.engine.path)}
+        if summary["learned"] and not summary["checkpoint"]:
+            _log.info(
+                "the model is not kept, since its stream can be served again: --checkpoint FILE keeps it"
+            )
     if args.json:
         args.json.write_text(json.dumps(summary, indent=2) + "\n", encoding="utf-8")
     print(f"{summary['samples']:,} samples, {summary['learned']:,} learned, {terminal.describe(summary)}")

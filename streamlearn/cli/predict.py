@@ -28,7 +28,7 @@ def run(args: argparse.Namespace) -> None:
     if args.json and args.json.resolve() == args.checkpoint.resolve():
         raise InputError("--json would overwrite the checkpoint: give it a file of its own")
     with terminal.notes():
-        with terminal.starting():
+        with terminal.starting(status=130):
             from streamlearn.evaluation.progressive import Score, answer_block
             from streamlearn.service.recovery import load
 

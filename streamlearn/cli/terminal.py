@@ -57,7 +57,7 @@ def on_signal(action: Callable[[], object]) -> Iterator[None]:
 
 
 @contextmanager
-def starting() -> Iterator[None]:
+def starting(cleanup: Callable[[], object] = lambda: None, status: int = 0) -> Iterator[None]:
     """Say what a slow start is doing. A signal leaves at once: the compiler would swallow an exception."""
     started = time.monotonic()
 
@@ -67,7 +67,11 @@ def starting() -> Iterator[None]:
             time.monotonic() - started,
         )
 
-    with on_signal(lambda: os._exit(0)), _every(5.0, tell, first=3.0):
+    def leave() -> None:
+        cleanup()
+        os._exit(status)
+
+    with on_signal(leave), _every(5.0, tell, first=3.0):
         yield
 
 

@@ -45,6 +45,11 @@ class Hold:
     started: float = field(default_factory=time.monotonic)
     views: list[Sample] = field(default_factory=list)
 
+    def offer(self, view: Sample, taken: float, labelled: bool) -> None:
+        """A frame from before the hold began is stale, and one that brought its label is already learned."""
+        if taken >= self.started and not (labelled and self.learn):
+            self.views.append(view)
+
     @property
     def full(self) -> bool:
         return len(self.views) >= MAX_HOLD_FRAMES or time.monotonic() - self.started > MAX_HOLD_SECONDS

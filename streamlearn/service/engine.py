@@ -142,7 +142,8 @@ class Engine:
         """One frame of a burst, as the learner saw it. A test keeps none."""
         with self.lock:
             found = self._ledger.bursts[burst]
-            return self.store.journal.entry(burst + found.held * (found.frames // 2)).x
+            middle = burst + found.frames // 2 if found.held else burst
+            return self.store.journal.entry(middle).x if found.learned else None
 
     def undo(self, burst: int) -> None:
         """Take back a burst or a single `teach`, as if it had never been taught."""

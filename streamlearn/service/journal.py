@@ -23,7 +23,7 @@ class Journal(Recording):
     """A recording whose metadata ties it to one checkpoint and says how much of its start is gone."""
 
     def begin(self, recipe: State | None) -> str:
-        """Give an empty journal its identity. `recipe` is its model's snapshot, if that is new."""
+        """Give an empty journal its identity. `recipe` says how to make its model, if that is new."""
         identity = uuid.uuid4().hex
         self.metadata = {"journal": identity, "recipe": recipe, "pruned": 0}
         return identity

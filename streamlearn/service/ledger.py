@@ -3,6 +3,7 @@
 The running engine and recovery both go through `learn` and `edit`, so they cannot disagree.
 """
 
+import copy
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
@@ -12,7 +13,7 @@ import numpy as np
 from streamlearn.core.archive import State
 from streamlearn.core.errors import InputError, check_whole
 from streamlearn.evaluation.progressive import Outcome, Score, step
-from streamlearn.frames import Depth, Frame, Label, Sample, check_frame, plain_label
+from streamlearn.frames import Depth, Frame, Label, Sample, check_frame, check_sample, plain_label
 from streamlearn.service.crop import Crop, check_crop
 from streamlearn.service.journal import Journal
 from streamlearn.service.shelf import Shelf
@@ -39,11 +40,9 @@ class Ledger:
         self.entry = 0
 
     def look(self, x: Any) -> Sample:
-        """A sample as the model sees it: cropped, small, and sharing no memory with `x`."""
+        """A sample as the model sees it: cropped, at its resolution, and sharing no memory with `x`."""
         x = self.crop.cut(x, self.model.pairs) if self.crop else x
-        if not hasattr(self.model, "reduce"):
-            raise InputError(f"an engine learns frames, which a {type(self.model).__name__} does not take")
-        return self.model.reduce(x)
+        return self.model.reduce(x) if hasattr(self.model, "reduce") else copy.deepcopy(check_sample(x))
 
     @property
     def examples(self) -> dict[Label, int]:

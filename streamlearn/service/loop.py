@@ -77,10 +77,12 @@ class Service:
 
     def stop(self) -> None:
         """Make `run` return. A signal handler may call this."""
-        self._stopping = True
-        self.receiver.wake()
+        if not self._stopping:
+            self._stopping = True
+            self.receiver.wake()
 
     def close(self) -> None:
+        self._stopping = True
         self.receiver.close()
         self.engine.close()
 
@@ -136,7 +138,8 @@ class Service:
                 for reason in (*rejected.values(), *(reason for _, reason in delivery.block.skipped)):
                     self._complain(delivery.source, reason)
                 if self.drift:
-                    self.drift.add(answers.labels, delivery.block.y)
+                    with self._lock:
+                        self.drift.add(answers.labels, delivery.block.y)
             case Opened():
                 self._open(delivery)
             case Status():
@@ -217,18 +220,19 @@ class Service:
                 refusal,
                 frame.age,
             )
-            if camera.hold and refusal is None and frame.y is None and frame.taken >= camera.hold.started:
-                camera.hold.views.append(frame.x)
+            if camera.hold and refusal is None:
+                camera.hold.offer(frame.x, frame.taken, frame.y is not None)
 
     def _end_holds(self, due: Callable[[Hold], bool]) -> None:
         with self._lock:
-            for camera in self._cameras:
-                if (hold := camera.hold) and due(hold):
-                    camera.hold = None
-                    try:
-                        camera.finished = self._teach(camera, hold)
-                    except InputError as error:
-                        self._complain(camera.name, str(error))
+            ending = [(camera, camera.hold) for camera in self._cameras if camera.hold and due(camera.hold)]
+            for camera, _ in ending:
+                camera.hold = None
+        for camera, hold in ending:
+            try:
+                camera.finished = self._teach(camera, hold)
+            except InputError as error:
+                self._complain(camera.name, str(error))
 
     def _teach(self, camera: Camera, hold: Hold) -> Burst | None:
         if not hold.views:

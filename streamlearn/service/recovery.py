@@ -12,7 +12,7 @@ from streamlearn.core import archive
 from streamlearn.core.archive import State, StrPath
 from streamlearn.core.errors import FormatError, InputError, check_choice
 from streamlearn.core.names import DEFAULT_MODEL, MODELS
-from streamlearn.learners.catalog import make_model, restore
+from streamlearn.learners.catalog import estimator_class, make_model, restore
 from streamlearn.service.crop import Cropped, check_crop
 from streamlearn.service.journal import Journal, journal_path
 from streamlearn.service.ledger import Ledger
@@ -49,7 +49,7 @@ class Wanted:
             return make_model(self.model or DEFAULT_MODEL, **{"seed": 0} | self.arguments)
         return self.model
 
-    def restore(self, snapshot: State) -> Any:
+    def restore(self, snapshot: State, is_recipe: bool = False) -> Any:
         if self.kind not in (None, snapshot["class"]):
             raise InputError(f"it holds a {snapshot['class']}, not a {self.kind}. {_ANOTHER}")
         for name, value in self.fixed.items():
@@ -58,6 +58,8 @@ class Wanted:
                 list(value) if isinstance(value, tuple) else value
             ):
                 raise InputError(f"its model has {name}={stored!r}, not {value!r}. {_ANOTHER}")
+        if is_recipe:
+            return estimator_class(snapshot["class"])(**snapshot["arguments"] | self.unstorable)
         return restore(snapshot, **self.unstorable)
 
 
@@ -69,8 +71,17 @@ def recover(path: Path, wanted: Wanted) -> tuple[Ledger, Journal, bool]:
 
     The caller holds the checkpoint's lock. Nothing is written until both files are known to be usable.
     """
-    ledger = read_ledger(path, wanted) if path.exists() else None
     file = journal_path(path)
+    try:
+        ledger = read_ledger(path, wanted) if path.exists() else None
+    except FormatError as error:
+        if not file.exists() or "upgrade" in str(error):
+            raise
+        raise FormatError(
+            f"{error}. Put a copy back, or move it away to rebuild it from its journal"
+        ) from None
+    if ledger and not hasattr(ledger.model, "answer_learn_many"):
+        raise InputError(f"{path} holds a {type(ledger.model).__name__}, which is no classifier")
     if file.exists():
         journal = Journal(file, write=True)
         try:
@@ -95,11 +106,9 @@ def recover(path: Path, wanted: Wanted) -> tuple[Ledger, Journal, bool]:
             "%s is missing: what was taught before the checkpoint is kept, but cannot be undone", file
         )
     ledger = ledger or Ledger(wanted.new())
-    unused = getattr(ledger.model, "format", True) is None
-    if unused and ledger.model.seed is None:  # or else a replay would draw other weights
-        ledger.model.seed = secrets.randbits(32)
+    recipe = _recipe(ledger.model)
     journal = Journal(file, write=True)
-    ledger.journal = journal.begin(ledger.model.snapshot() if unused else None)
+    ledger.journal = journal.begin(recipe)
     ledger.entry, ledger.bursts = 0, Shelf()
     archive.write(path, ledger.get_state())
     return ledger, journal, False
@@ -137,6 +146,15 @@ def read_ledger(path: Path, wanted: Wanted) -> Ledger:
     return ledger
 
 
+def _recipe(model: Any) -> State | None:
+    """How to make a model again, if it is new. One without a seed gets one, or a replay would differ."""
+    if model.class_counts or getattr(model, "format", None):
+        return None
+    if getattr(model, "seed", 0) is None:
+        vars(model).update(vars(model.clone({"seed": secrets.randbits(32)})))
+    return {"class": type(model).__name__, "arguments": model._arguments()}
+
+
 def _model_of(ledger: Ledger) -> Any:
     return Cropped(ledger.model, ledger.crop) if ledger.crop else ledger.model
 
@@ -155,7 +173,7 @@ def _first_ledger(journal: Journal, wanted: Wanted) -> Ledger:
             "Put that back, or move the journal away to start afresh"
         )
     with _naming(journal.path):
-        ledger = Ledger(wanted.restore(recipe))
+        ledger = Ledger(wanted.restore(recipe, is_recipe=True))
     ledger.journal = journal.identity
     return ledger
 

@@ -66,6 +66,7 @@ class Shelf:
         for id, label, camera, time, frames, nbytes, held, learned, correct, edits in stored:
             for count in (id, frames, *edits):
                 check_whole("a number in a stored burst", count, high=2**60)
-            check_whole("a stored burst's right answers", correct or 0, low=0, high=frames)
+            if correct is not None:
+                check_whole("a stored burst's right answers", correct, low=0, high=frames)
             flags = bool(held), bool(learned), correct, tuple(edits)
             self.put(Burst(id, plain_label(label), str(camera), float(time), frames, int(nbytes), *flags))
