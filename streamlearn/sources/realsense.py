@@ -48,6 +48,8 @@ class RealSense(Device):
                         pixels = np.array(frame.get_data())  # a copy: the driver has few buffers to lend
                         yield pixels if scale is None else Depth(pixels, units_from_scale(scale))
             finally:
+                if device.is_playback():  # or its thread may still be reading when the device is freed
+                    device.as_playback().pause()
                 pipeline.stop()
         except RuntimeError as error:  # librealsense's one exception, for a missing, busy or silent device
             raise ConnectionError(str(error)) from error
