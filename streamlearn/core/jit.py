@@ -5,12 +5,18 @@ module is imported and never in mid-stream. No kernel may reorder floating-point
 same bits however a stream is cut into blocks. Loops that need vector sums spell them out with `simd`.
 """
 
+import os
+import zlib
 from collections.abc import Callable
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numba
 
+VECTOR_BYTES_VARIABLE = "STREAMLEARN_VECTOR_BYTES"  # lets the tests run the AVX-512 layout on any machine
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
+_INNER: dict[str, Any] = {**_OPTIONS, "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 
 def reads(dtype: Any, ndim: int = 1) -> Any:
@@ -23,10 +29,24 @@ def writes(dtype: Any, ndim: int = 1) -> Any:
     return numba.types.Array(dtype, ndim, "C")
 
 
+@cache
+def _edition(folder: Path) -> str:
+    """A checksum of all that a package's kernels may call. numba itself watches a kernel's own file alone."""
+    here = Path(__file__)
+    sources = [path.read_bytes() for path in (here.with_name("simd.py"), *sorted(folder.glob("*.py")))]
+    compiled = b"".join(source for source in sources if b"core.jit import" in source)
+    return (
+        f"{zlib.crc32(here.read_bytes() + compiled + os.environ.get(VECTOR_BYTES_VARIABLE, '').encode()):08x}"
+    )
+
+
 def kernel(*signatures: tuple[Any, ...]) -> Callable[[Callable[..., Any]], Any]:
     """Compile a function now, once for each tuple of argument types."""
 
     def compile_now(function: Callable[..., Any]) -> Any:
+        function.__qualname__ += (
+            f"_{_edition(Path(function.__code__.co_filename).parent)}"  # names the cache file
+        )
         try:
             return numba.njit(list(signatures), cache=True, **_OPTIONS)(function)
         except RuntimeError:  # neither the install nor the user's cache folder can be written
@@ -37,11 +57,9 @@ def kernel(*signatures: tuple[Any, ...]) -> Callable[[Callable[..., Any]], Any]:
 
 def helper(function: Callable[..., Any]) -> Any:
     """A function that only kernels call. It borrows its arrays: it can allocate or return none."""
-    return numba.njit(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+    return numba.njit(**_INNER)(function)
 
 
 def inline(function: Callable[..., Any]) -> Any:
     """A small `helper` that always becomes part of its caller, so that its vectors stay in registers."""
-    return numba.njit(
-        forceinline=True, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS
-    )(function)
+    return numba.njit(forceinline=True, **_INNER)(function)

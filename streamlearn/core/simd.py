@@ -12,16 +12,18 @@ from typing import Any
 
 import numpy as np
 from llvmlite import binding, ir
-from numba import config, extending, types
+from numba import extending, types
 from numba.core import cgutils
 from numba.extending import models, overload, register_model
 from numpy.typing import DTypeLike
 
-from streamlearn.core.jit import inline
+from streamlearn.core.jit import VECTOR_BYTES_VARIABLE, inline
 
-_FEATURES = binding.get_host_cpu_features().flatten() if config.CPU_FEATURES is None else config.CPU_FEATURES
-# The variable lets the tests run the wide layout on any machine. It needs a NUMBA_CACHE_DIR of its own.
-VECTOR_BYTES = int(os.environ.get("STREAMLEARN_VECTOR_BYTES", 64 if "+avx512f" in _FEATURES else 32))
+_NAMED_CPU = {"NUMBA_CPU_NAME", "NUMBA_CPU_FEATURES"} & os.environ.keys()
+_FEATURES = (
+    os.environ.get("NUMBA_CPU_FEATURES", "") if _NAMED_CPU else binding.get_host_cpu_features().flatten()
+)
+VECTOR_BYTES = int(os.environ.get(VECTOR_BYTES_VARIABLE, 64 if "+avx512f" in _FEATURES else 32))
 LANES32 = VECTOR_BYTES // 4
 LANES64 = VECTOR_BYTES // 8
 _I32 = ir.IntType(32)

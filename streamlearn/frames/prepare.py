@@ -175,9 +175,9 @@ def _resize(frames: np.ndarray, scale: float, holes: bool, out: np.ndarray) -> N
                 for channel in range(channels):
                     total, area = np.float32(0), np.float32(0)
                     for k in range(np.uint64(starts[x]), np.uint64(starts[x + 1])):
-                        j = np.uint64(pixels[k] + channel)
-                        total += shares[k] * sums[j]
-                        area += shares[k] * areas[j]
+                        at = np.uint64(pixels[k] + channel)
+                        total += shares[k] * sums[at]
+                        area += shares[k] * areas[at]
                     out[i, y, x, channel] = total / area * factor if area > 0 else 0
 
 
