@@ -127,7 +127,7 @@ class Publisher:
     def predictions(self, timeout: float | None = 0) -> list[Prediction]:
         """The predictions that came since the last call. If there is none, wait up to `timeout` seconds."""
         with self._station.lock:
-            self._station.wait(self._predictions.__len__, timeout)
+            self._station.watch(self._predictions.__len__, timeout)
             return _drain(self._predictions)
 
     def refusals(self) -> list[Refusal]:

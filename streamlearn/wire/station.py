@@ -1,6 +1,7 @@
 """A publisher's socket and the learners on it. Its own thread answers them between the caller's calls."""
 
 import logging
+import math
 import selectors
 import threading
 from collections.abc import Callable
@@ -20,6 +21,8 @@ from streamlearn.wire.messages import Message, Parts, Want
 PRESENT = 10.0  # seconds of silence after which a learner can no longer hold up the backlog
 REMEMBERED = 60.0  # and after which nothing is kept for it
 _BURST = 64  # messages that are read before the caller gets its turn
+# Only these selectors notice a change of descriptors while another thread waits on them.
+_CAN_HAND_OVER = selectors.DefaultSelector.__name__ in ("EpollSelector", "KqueueSelector")
 _log = logging.getLogger("streamlearn")
 
 
@@ -63,7 +66,11 @@ class Station:
         self._bell = sockets.Bell()
         self._selector = selectors.DefaultSelector()
         self._selector.register(self._bell, selectors.EVENT_READ)
-        self._selector.register(self._socket.fileno(), selectors.EVENT_READ)
+        self._signal = self._socket.fileno()
+        self._selector.register(self._signal, selectors.EVENT_READ)
+        self._watching, self._watcher, self._watcher_bell = False, selectors.DefaultSelector(), sockets.Bell()
+        self._watcher.register(self._signal, selectors.EVENT_READ)
+        self._watcher.register(self._watcher_bell, selectors.EVENT_READ)
         self._thread = threading.Thread(target=self._listen, name="streamlearn publisher", daemon=True)
 
     def start(self) -> str:
@@ -104,13 +111,47 @@ class Station:
 
     def pump(self) -> None:
         """Handle what has arrived, and wake whoever waits."""
-        for _ in range(_BURST):
-            if (parts := sockets.receive(self._socket)) is None:
-                break
-            self._take(bytes(parts[0]), parts[1:])
-        else:
-            self._bell.ring()
+        if self._read(bool) and self._watching:
+            self._watcher_bell.ring()
         self._changed.notify_all()
+
+    def _read(self, enough: Callable[[], object]) -> int:
+        """Handle messages until there are enough, and count them. The rest go to the station's thread."""
+        count = 0
+        while count < _BURST and not enough():
+            if (parts := sockets.receive(self._socket)) is None:
+                return count
+            self._take(bytes(parts[0]), parts[1:])
+            count += 1
+        if sockets.readable(self._socket):
+            self._bell.ring()
+        return count
+
+    def watch(self, condition: Callable[[], object], timeout: float | None) -> None:
+        """`wait`, reading the socket in this thread to save a hop. The lock must be held just once."""
+        if not _CAN_HAND_OVER or self._watching or self.closed or timeout == 0 or condition():
+            self.wait(condition, timeout)
+            return
+        deadline = math.inf if timeout is None else monotonic() + timeout
+        self._watching = True
+        self._selector.unregister(self._signal)
+        try:
+            while not (self.closed or condition()) and (left := deadline - monotonic()) > 0:
+                try:
+                    self.lock.release()
+                    ready = self._watcher.select(min(left, 1.0))
+                finally:
+                    self.lock.acquire()
+                if any(key.fileobj is self._watcher_bell for key, _ in ready):
+                    self._watcher_bell.silence()
+                if not self.closed and self._read(condition):
+                    self._changed.notify_all()
+        finally:
+            self._watching = False
+            if self.closed:
+                self._close_watcher()
+            else:
+                self._selector.register(self._signal, selectors.EVENT_READ)
 
     def wait(self, condition: Callable[[], object], timeout: float | None) -> bool:
         """Wait until a condition holds, the time is up or the station is closed."""
@@ -154,10 +195,17 @@ class Station:
             self.closed = True
             self._changed.notify_all()
             self._bell.ring()
+            self._watcher_bell.ring()
+            if not self._watching:
+                self._close_watcher()
         self._thread.join()
         self._selector.close()
         self._bell.close()
         self._release(500)
+
+    def _close_watcher(self) -> None:
+        self._watcher.close()
+        self._watcher_bell.close()
 
     def _release(self, linger: int) -> None:
         # The socket goes first: with no authenticator running, ZeroMQ would admit any key.

@@ -298,3 +298,35 @@ def test_wake_ends_a_poll(publish, receive):
     gather(receiver, lambda _: "connected" in receiver.states.values())
     threading.Timer(0.05, receiver.wake).start()
     assert receiver.poll() == []
+
+
+def test_closing_ends_every_wait_for_predictions(publish):
+    publisher = publish()
+    with ThreadPoolExecutor() as pool:
+        waits = [pool.submit(publisher.predictions, None) for _ in range(3)]
+        assert publisher.predictions(0.1) == []
+        publisher.close()
+    assert [wait.result() for wait in waits] == [[]] * 3
+
+
+def test_one_thread_sends_while_another_waits_for_predictions(publish, receive, stack):
+    publisher = publish()
+    receiver = receive(publisher.endpoint)
+    waiter = stack.enter_context(ThreadPoolExecutor(1))
+    for number in range(100):
+        waiting = waiter.submit(publisher.predictions, DEADLINE)
+        publisher.send(picture(0))
+        receiver.answer(take(receiver, LiveFrame)[0], sl.Answer(number, 1.0, False))
+        publisher.send(picture(0))
+        assert [prediction.label for prediction in waiting.result()] == [number]
+
+
+def test_positions_may_be_given_once_the_stream_is_known(publish, receive):
+    publisher = publish()
+    publisher.send(picture(0), "a"), publisher.send(picture(1), "b")
+    with receive(publisher.endpoint) as receiver:
+        first = take_lessons(receiver, 1)[0]
+    receiver = receive(publisher.endpoint)
+    take(receiver, Opened)
+    receiver.resume({first.stream: first.position})
+    assert take_lessons(receiver, 1)[0].y == "b"

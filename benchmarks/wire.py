@@ -1,0 +1,189 @@
+"""The cost of the wire: python benchmarks/wire.py [rate] [latency] [--rounds N]
+
+rate: `publish` to `learn` with the deep SOM on digits, beside the same blocks in one process and beside
+imagezmq feeding MiniSom. latency: a 640x480 depth frame from `Publisher.send` to its prediction, beside a bare
+ZeroMQ round trip of that frame and the learner's own step. Each contender runs once a round, in turn.
+The digits are MNIST if STREAMLEARN_DATA is set, and otherwise the bundled sample, repeated.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import zmq
+
+import streamlearn as sl
+
+LOOPBACK = "tcp://127.0.0.1"
+DIGITS = 300_000
+ECHO = """
+import sys, zmq
+socket = zmq.Context().socket(zmq.DEALER)
+socket.connect(sys.argv[1])
+while True:
+    socket.recv(copy=False)
+    socket.send(b"label")
+"""
+IMAGEZMQ_SENDER = """
+import sys, imagezmq, streamlearn as sl
+sender = imagezmq.ImageSender(sys.argv[1])
+for x, y in sl.open_source("digits"):
+    sender.send_image(int(y), x)
+"""
+
+
+@contextmanager
+def process(*arguments):
+    command = [sys.executable, *map(str, arguments)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as child:
+        try:
+            yield child
+        finally:
+            child.kill()
+
+
+def write_digits(folder):
+    """An IDX file of a few seconds' work, so that the first block's delay does not decide the rate."""
+    X, y, _ = sl.open_source("mnist" if os.environ.get("STREAMLEARN_DATA") else "digits").read(0, DIGITS)
+    images, labels = np.resize(X, (DIGITS, 28, 28)), np.resize(np.array(y, np.uint8), DIGITS)
+    for name, array in (("train-images-idx3-ubyte", images), ("train-labels-idx1-ubyte", labels)):
+        header = bytes([0, 0, 8, array.ndim]) + np.array(array.shape, ">u4").tobytes()
+        (folder / name).write_bytes(header + array.tobytes())
+    return folder / "train-images-idx3-ubyte"
+
+
+def rate_in_process(path):
+    model, blocks = sl.make_model("deep-som", seed=0), list(sl.open_source(path).blocks())
+    start = time.perf_counter()
+    for X, y, _ in blocks:
+        model.predict_learn_many(X, y)
+    return DIGITS / (time.perf_counter() - start)
+
+
+def rate_over_wire(path):
+    summary = path.with_name("summary.json")
+    with process("-m", "streamlearn", "publish", path, "--bind", f"{LOOPBACK}:*") as publisher:
+        endpoint = publisher.stdout.readline().split()[-1]
+        options = ("--model", "deep-som", "--seed", 0, "--json", summary)
+        with process("-m", "streamlearn", "learn", endpoint, *options) as learner:
+            assert learner.wait() == 0
+    result = json.loads(summary.read_text())
+    assert result["learned"] == DIGITS
+    return DIGITS / result["seconds"]
+
+
+def rate_of_imagezmq_and_minisom(count=2000):
+    import imagezmq
+    from minisom import MiniSom
+
+    fields = [MiniSom(6, 6, 196, random_seed=seed) for seed in range(4)]
+    top = MiniSom(20, 20, 4 * 36, random_seed=4)
+    with imagezmq.ImageHub(f"{LOOPBACK}:*") as hub:
+        hub.zmq_socket.linger = 0
+        with process("-c", IMAGEZMQ_SENDER, hub.zmq_socket.last_endpoint.decode()):
+            hub.zmq_socket.poll()
+            start = time.perf_counter()
+            for step in range(count):
+                _, image = hub.recv_image()
+                hub.send_reply()
+                quarters = (image / 255).reshape(2, 14, 2, 14).swapaxes(1, 2).reshape(4, 196)
+                code = np.zeros((4, 6, 6))
+                for field, quarter, activity in zip(fields, quarters, code, strict=True):
+                    winner = field.winner(quarter)
+                    field.update(quarter, winner, step, count)
+                    activity[winner] = 1
+                top.update(code.ravel(), top.winner(code.ravel()), step, count)
+            return count / (time.perf_counter() - start)
+
+
+def rate(rounds, folder):
+    path = write_digits(folder)
+    runs = [
+        (rate_over_wire(path), rate_in_process(path), rate_of_imagezmq_and_minisom()) for _ in range(rounds)
+    ]
+    names = ("publish to learn", "blocks in one process", "imagezmq feeding MiniSom")
+    wire, alone, peer = (report(n, v, "digits/s") for n, v in zip(names, np.transpose(runs), strict=True))
+    print(
+        f"{wire / alone:.0%} of the block rate (target 70%), {wire / peer:.0f}x imagezmq and MiniSom (target 25x)"
+    )
+
+
+def microseconds(step, frames, count=600):
+    """The median time of a step on a camera's frames. Each comes after a pause, as a camera's would."""
+    times = []
+    for index in range(count):
+        time.sleep(0.001)
+        start = time.perf_counter()
+        step(frames[index % len(frames)])
+        times.append(time.perf_counter() - start)
+    return 1e6 * np.median(times[count // 2 :])
+
+
+def full_size_scenes(count):
+    """Frames of the simulated depth camera, enlarged to 640x480, with their labels."""
+    scenes = list(sl.open_source("simulated", shuffle=0, limit=count))
+    height, width = scenes[0][0].shape
+    pixels = np.ix_(np.arange(480) * height // 480, np.arange(640) * width // 640)
+    return [(sl.Depth(x.array[pixels], x.units_per_metre), y) for x, y in scenes]
+
+
+def latency(rounds, folder, name):
+    taught = full_size_scenes(200)
+    frames, model = [x for x, _ in taught[:8]], sl.make_model(name, seed=0)
+    model.learn_many(*zip(*taught, strict=True))
+    with (
+        sl.Publisher(f"{LOOPBACK}:*") as publisher,
+        zmq.Context() as context,
+        context.socket(zmq.DEALER) as bare,
+        process("-c", ECHO, f"{LOOPBACK}:{bare.bind_to_random_port(LOOPBACK)}"),
+        process(
+            "-m", "streamlearn", "learn", publisher.endpoint, "--model", name, "--checkpoint", folder / name
+        ),
+    ):
+        for x, y in taught:
+            publisher.send(x, y)
+        assert publisher.flush(120)
+        publisher.predictions()
+
+        def there_and_back(x):
+            number = publisher.send(x)
+            assert publisher.predictions(10)[-1].number == number
+
+        def bare_round_trip(x):
+            bare.send(x.array, copy=False)
+            bare.recv()
+
+        steps = {
+            "send to prediction": there_and_back,
+            "bare round trip": bare_round_trip,
+            "step": model.answer_one,
+        }
+        runs = [[microseconds(step, frames) for step in steps.values()] for _ in range(rounds)]
+    whole, trip, step = (
+        report(f"{name}: {n}", v, "us") for n, v in zip(steps, np.transpose(runs), strict=True)
+    )
+    print(f"{name}: {whole / (trip + step):.2f}x the round trip plus the step (target at most 1.5x)")
+
+
+def report(name, values, unit):
+    print(f"{name:32} {np.median(values):9,.0f} {unit} ({min(values):,.0f} to {max(values):,.0f})")
+    return np.median(values)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=["rate", "latency"])
+    parser.add_argument("--rounds", type=int, default=3)
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        if "rate" in args.parts:
+            rate(args.rounds, Path(scratch))
+        for learner in ("patch-som", "deep-som") if "latency" in args.parts else ():
+            latency(args.rounds, Path(scratch), learner)
