@@ -105,7 +105,7 @@ class SiameseClassifier(FrameClassifier):
         self.device, self.seed = device, seed
         self._classes = _TwoClasses(alike)
         self._twins: Twins | None = None
-        self._history = np.zeros((2, 0))
+        self._history: np.ndarray = np.zeros((2, 0))
         self._seen = 0
         self._trained_at = 0  # the pairs seen at the latest training
         self._scheduled_at = 0  # the same, leaving `flush` aside
@@ -260,7 +260,8 @@ class SiameseClassifier(FrameClassifier):
             check_positive("the stored threshold", self._threshold, or_zero=True)
             weights = [np.empty(shape, np.float32) for shape in self._shapes]
             self._history = np.empty((2, self._epochs))
-            for array, stored in zip([*weights, self._history], [*stored_weights, history], strict=True):
+            fill(self._history, history)
+            for array, stored in zip(weights, stored_weights, strict=True):
                 fill(array, stored)
             self._twins = Twins(weights, self.device)
 

@@ -11,7 +11,7 @@ from matplotlib.ticker import LogLocator, NullLocator, StrMethodFormatter
 
 from streamlearn.core.errors import InputError, check_choice
 from streamlearn.replay.results import Group, Run
-from streamlearn.views.figures import MUTED, add_key, as_percent, colour, name, new_axes, short, text
+from streamlearn.views.figures import MUTED, add_key, as_percent, colour, name, new_axes, short, wrapped
 
 
 def learning_curves(groups: Sequence[Group], kind: str = "windowed") -> Figure:
@@ -104,13 +104,13 @@ def final_scores(groups: Sequence[Group], measure: str) -> Figure:
     ]
     if not rows:
         raise InputError(f"no run has a measure {measure!r}")
-    figure, axes = new_axes(f"Accuracy ({measure.removeprefix('test:')})", height=0.7 + 0.27 * len(rows))
+    figure, axes = new_axes(f"Accuracy ({measure.removeprefix('test:')})", height=0.7 + 0.33 * len(rows))
     key = []
     for place, (index, group, found) in enumerate(rows):
         axes.errorbar(found.mean, place, xerr=found.margin, marker="o", color=colour(index))
         if measure in group.published:
             key = [(axes.plot(group.published[measure], place, "kx")[0], "published")]
-    axes.set_yticks(range(len(rows)), [text(name(group.runs[0]), 30) for _, group, _ in rows])
+    axes.set_yticks(range(len(rows)), [wrapped(name(group.runs[0]), 28, 2) for _, group, _ in rows])
     axes.set_ylim(len(rows) - 0.5, -0.5)
     as_percent(axes, "x")
     add_key(figure, key)

@@ -40,6 +40,12 @@ def name(run: Run, without: str = "") -> str:
     return ", ".join([run.learner, *parts])
 
 
+def wrapped(words: str, width: int, lines: int) -> str:
+    return "\n".join(
+        text(line, 2 * width) for line in textwrap.wrap(words, width, max_lines=lines, placeholder="…")
+    )
+
+
 def colour(index: int) -> Any:
     return _COLOURS[index % len(_COLOURS)]
 
@@ -51,9 +57,9 @@ def in_order(labels: Iterable[Label]) -> list[Label]:
 
 def new_figure(title: str, height: float) -> Figure:
     """An empty figure with a title, which is also its label."""
-    lines = textwrap.wrap(title, 52, max_lines=3)
-    figure = Figure((WIDTH, height + 0.2 * len(lines)), layout="constrained", label=title)
-    figure.suptitle("\n".join(text(line, 64) for line in lines), fontsize=11, fontweight="bold")
+    heading = wrapped(title, 48, 3)
+    figure = Figure((WIDTH, height + 0.2 * len(heading.splitlines())), layout="constrained", label=title)
+    figure.suptitle(heading, fontsize=11, fontweight="bold")
     return figure
 
 

@@ -22,8 +22,10 @@ def prototypes(model: Any) -> Figure:
     """Each unit's prototype at its place on the map. For a deep SOM, those of the top map."""
     units = model.top_prototypes() if hasattr(model, "top_prototypes") else model.prototypes()
     if units.ndim == 3:  # a map of vectors: each is drawn as a band of stripes
-        units = units[:, :, None, :, None].repeat(min(units.shape[2], 32), axis=2)
-    return _show("Prototypes", _tiled(_colours(units), 1))
+        units = units[:, :, None].repeat(min(units.shape[2], 32), axis=2)
+    zoom = max(1, 20 // max(units.shape[2:4]))  # keeps the gaps thin beside small patches
+    units = units.repeat(zoom, axis=2).repeat(zoom, axis=3)
+    return _show("Prototypes", _tiled(_colours(units.reshape(*units.shape[:4], -1)), 1))
 
 
 def field_prototypes(model: Any) -> Figure:

@@ -41,7 +41,7 @@ def write_report(results: Results, path: StrPath) -> None:
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
         for learner, figure, caption in pictures(results):
             width, height = (round(inches * _PIXELS_PER_INCH) for inches in figure.get_size_inches())
-            images[learner].append(_Image(_svg(figure), width, height, figure.get_label(), caption))
+            images[learner].append(_Image(_svg(figure), width, height, str(figure.get_label()), caption))
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("streamlearn.views", "."),
         autoescape=True,
