@@ -1,6 +1,9 @@
 """`streamlearn replay`: run a scenario in this process and write its report."""
 
 import argparse
+import io
+import logging
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -38,12 +41,14 @@ def show(args: argparse.Namespace, runner: Callable[..., Any], **options: Any) -
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
 
+    from streamlearn.cli.terminal import notes
     from streamlearn.replay.tables import table
     from streamlearn.views.report import write_report
 
     out = Path(args.out or Path("results", Path(args.scenario).stem)).expanduser()
     errors, columns = Console(stderr=True), (*Progress.get_default_columns()[:2], MofNCompleteColumn())
-    with Progress(*columns, TimeElapsedColumn(), console=errors, transient=True) as bar:
+    with notes(), Progress(*columns, TimeElapsedColumn(), console=errors, transient=True) as bar:
+        logging.getLogger("streamlearn").setLevel(logging.WARNING)
         task = bar.add_task("checking the scenario and compiling", total=None)
 
         def progress(done: int, total: int) -> None:
@@ -53,6 +58,8 @@ def show(args: argparse.Namespace, runner: Callable[..., Any], **options: Any) -
 
         options |= {"data": args.data, "download": args.download, "out": out, "progress": progress}
         results = runner(args.scenario, **options)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     print(printable(results.scenario["title"] or results.name))
     print(printable(as_text(table(results), Console().width)), flush=True)
     write_report(results, out / "report.html")

@@ -101,7 +101,10 @@ def cluster(address: str, work: Work, shared: Any, jobs: Sequence[Any]) -> Outco
     ray = require("ray", "ray")
     connected = ray.is_initialized()
     if not connected:
-        ray.init(address, logging_level=logging.ERROR)
+        try:
+            ray.init(address, logging_level=logging.ERROR)
+        except ValueError as error:
+            raise InputError(f"cannot use the Ray address {address!r}: {error}") from None
     running: dict[Any, int] = {}
     try:
         task, data = ray.remote(num_cpus=1, max_retries=RETRIES)(work), ray.put(shared)

@@ -53,14 +53,15 @@ def as_csv(results: Results) -> str:
     origin = {"data_hash": results.data_hash, "versions": _versions(results)}
     text = io.StringIO()
     write = csv.writer(text).writerow
-    write(map(_inert, ["learner", *settings, "seed", *measures, *origin]))
+    write(map(inert, ["learner", *settings, "seed", *measures, *origin]))
     for run in results.runs:
         cells = [run.learner, *map(run.setting.get, settings), run.seed, *map(run.measures.get, measures)]
-        write(map(_inert, [*cells, *origin.values()]))
+        write(map(inert, [*cells, *origin.values()]))
     return text.getvalue()
 
 
-def _inert(value: Any) -> Any:
+def inert(value: Any) -> Any:
+    """A CSV cell that no spreadsheet takes for a formula."""
     if value is None or isinstance(value, int | float):
         return value
     text = _one_line(str(value))
