@@ -147,7 +147,7 @@ class LiveFeed:
             lesson, size = lesson + 1, size + frame.size
         if fresh:
             # It goes first unless the labels before it are few and quick to learn. Its own label follows it.
-            at = len(items) if lesson == self.lessons and follower.room > 1 and not fresh.late else 0
+            at = len(items) if lesson == self.lessons and follower.room > 2 and not fresh.late else 0
             unlabelled = fresh.y is None or fresh.late
             items.insert(
                 at, Item(fresh.number, fresh.time, now - fresh.taken, None, None, True, False, unlabelled)

@@ -254,9 +254,13 @@ class Publisher:
                 return
 
     def _send_batch(self, peer: Peer, end: str = "") -> bool:
-        batch = self._feed.batch(peer.progress, clock.monotonic(), end) if peer.progress else None
-        if batch is not None:
-            self._station.send(peer, encode(batch))
+        try:
+            batch = self._feed.batch(peer.progress, clock.monotonic(), end) if peer.progress else None
+            if batch is not None:
+                self._station.send(peer, encode(batch))
+        except KeyboardInterrupt:  # it may not have gone out, so the learner's next request is what counts
+            peer.progress = None
+            raise
         return batch is not None
 
     def _add(self, add: Any, *arguments: Any) -> Any:
@@ -345,7 +349,7 @@ class Publisher:
                 if peer.address not in ended and self._send_batch(peer, self._end):
                     ended.add(peer.address)
             self._followers()
-            if all(p.address in ended and p.progress.room for p in self._station.present()):
+            if all(p.address in ended and p.progress and p.progress.room for p in self._station.present()):
                 return
             self._station.wait(bool, 0.005)
 

@@ -14,15 +14,14 @@ from streamlearn.wire import sockets
 from streamlearn.wire.codec import decode, encode, shorten
 from streamlearn.wire.deliveries import Chunk, Delivery, Ended, LiveFrame, Malformed, Opened, Position
 from streamlearn.wire.links import Dialler
-from streamlearn.wire.live_feed import MAX_ROOM
 from streamlearn.wire.messages import Batch, Goodbye, Message, Offer, Refused, Settled, Stretch, Verdict, Want
+from streamlearn.wire.pace import Pace
 
 if TYPE_CHECKING:
     from streamlearn.wire.keys import Keys
 
 PING = 1.0  # seconds between requests to a quiet publisher
 PATIENCE = 5.0  # seconds that a request may go unanswered, at the least
-_ROUND = 0.03  # seconds of learning that one batch should bring
 
 
 class PublisherLink(Dialler):
@@ -35,7 +34,7 @@ class PublisherLink(Dialler):
         self._offer = Offer("", "", None, False)
         self._over = False
         self._unsettled: set[int] = set()
-        self._room, self._handed = 1, (0, 0.0)
+        self._pace = Pace()
         self._patience = PATIENCE
         super().__init__(context, endpoint, positions)
         if keys is not None:
@@ -61,10 +60,7 @@ class PublisherLink(Dialler):
             if self._greeted:  # on a slow network, a large frame may be holding up the reply
                 self._patience = min(2 * self._patience, 300)
             return [*news, *self._hang_up("has gone quiet", 0)]
-        lessons, handed = self._handed
-        if lessons:
-            self._room = max(1, min(int(_ROUND * lessons / (now - handed + 1e-9)), MAX_ROOM))
-            self._handed = (0, now)
+        self._pace.finish(now)
         self._want(now)
         return news
 
@@ -73,9 +69,9 @@ class PublisherLink(Dialler):
         stream = self._offer.stream if self._greeted else ""
         at = self.positions.get(stream)
         if at is None:
-            self._send(Want(stream, 0, None, 0, self._turn, self._room, now))
+            self._send(Want(stream, 0, None, 0, self._turn, self._pace.room, now))
         else:
-            self._send(Want(stream, at.frames, at.lessons, self._settled(), self._turn, self._room, now))
+            self._send(Want(stream, at.frames, at.lessons, self._settled(), self._turn, self._pace.room, now))
 
     def _send(self, message: Message) -> None:
         if not self.socket.closed:
@@ -147,7 +143,7 @@ class PublisherLink(Dialler):
             if (item.number >= frames if item.label is None else item.lesson >= lessons)
         ]
         dropped = max(0, batch.captured - captured - sum(item.counts for item, _ in new))
-        self._handed = (sum(item.label is not None for item, _ in new), now)
+        self._pace.begin(sum(item.label is not None for item, _ in new), now)
         sent = min(batch.clock, now)
         for (number, time, age, y, lesson, newest, late, counts), x in new:
             if y is not None:

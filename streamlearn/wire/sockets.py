@@ -79,10 +79,10 @@ def _check_free(path: Path) -> None:
 
 def send(target: zmq.Socket, parts: Parts) -> None:
     """Send without waiting. Large parts are not copied, so they must never change."""
-    _send(target, parts[0], _MORE if len(parts) > 1 else _NOW)
     try:
-        for index in range(1, len(parts)):
-            _send(target, parts[index], _MORE if index + 1 < len(parts) else _NOW, False)
+        for part in parts[:-1]:
+            _send(target, part, _MORE, False)
+        _send(target, parts[-1], _NOW, False)
     except KeyboardInterrupt:  # close the message, or the next one would become part of it
         with contextlib.suppress(zmq.ZMQError):
             _send(target, b"", _NOW)

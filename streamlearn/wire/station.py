@@ -198,7 +198,7 @@ class Station:
             self._watcher_bell.ring()
             if not self._watching:
                 self._close_watcher()
-        self._thread.join()
+        self._thread.join(2)  # a signal handler that closes may have interrupted a holder of the lock
         self._selector.close()
         self._bell.close()
         self._release(500)
