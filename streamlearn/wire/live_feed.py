@@ -66,6 +66,10 @@ class LiveFeed:
         self._backlog: dict[int, Lesson] = {}
         self._ring_room, self._backlog_room = ring_bytes, backlog_bytes
 
+    @property
+    def pending(self) -> int:
+        return self.lessons - self.settled
+
     def add(self, x: Sample, y: Label, time: float, taken: float) -> int:
         """Take a frame that nobody will change, and give its number."""
         frames = x if isinstance(x, tuple) else (x,)
@@ -116,7 +120,8 @@ class LiveFeed:
     def follow(self, follower: Follower | None, want: Want, now: float) -> Follower:
         """Note a learner's request. One that crossed a batch on its way asks for nothing."""
         if follower is None or want.turn >= follower.turn:
-            lessons = self.settled if want.lessons is None else min(want.lessons, self.lessons)
+            start = follower.lessons if follower else self.settled
+            lessons = start if want.lessons is None else min(want.lessons, self.lessons)
             settled = follower.settled if follower else 0
             follower = Follower(lessons, lessons if want.lessons is None else settled, want.frames, want.turn)
             follower.room, follower.clock_offset = min(max(want.room, 1), MAX_ROOM), want.clock - now

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 import streamlearn as sl
-from streamlearn.wire import publisher as publisher_module
 from streamlearn.wire.deliveries import Ended, LiveFrame, Opened
 from streamlearn.wire.live_feed import BacklogFullError, ExpiredError
 from streamlearn.wire.publisher import Prediction, Refusal, UndeliveredError
@@ -225,7 +224,8 @@ def test_age_does_not_depend_on_the_senders_clocks(publish, receive, monkeypatch
         monotonic = staticmethod(lambda: time.monotonic() + 1e6)
         time = staticmethod(lambda: 5000.0)
 
-    monkeypatch.setattr(publisher_module, "clock", Elsewhere)
+    monkeypatch.setattr("streamlearn.wire.publisher.clock", Elsewhere)
+    monkeypatch.setattr("streamlearn.wire.dispatch.clock", Elsewhere)
     publisher = publish()
     before = time.monotonic()
     publisher.send(picture(0), time=4900.0)
@@ -330,3 +330,22 @@ def test_positions_may_be_given_once_the_stream_is_known(publish, receive):
     take(receiver, Opened)
     receiver.resume({first.stream: first.position})
     assert take_lessons(receiver, 1)[0].y == "b"
+
+
+def test_a_learner_that_was_there_first_gets_labels_that_another_has_taken(publish, receive):
+    publisher = publish()
+    busy = receive(publisher.endpoint)
+    gather(busy, lambda _: publisher.learners)
+    publisher.send(picture(0), "a")
+    take_lessons(receive(publisher.endpoint), 1, acknowledge=True)
+    assert publisher.flush(DEADLINE)
+    assert take_lessons(busy, 1)[0].y == "a"
+
+
+def test_a_learner_that_is_busy_at_the_end_still_hears_of_it(publish, receive):
+    publisher = publish()
+    publisher.send(picture(0)), publisher.send(picture(1))
+    receiver = receive(publisher.endpoint)
+    take(receiver, Opened)
+    publisher.close(finished=True)
+    assert counted(gather(receiver, lambda _: receiver.finished)) == (1, 1)
