@@ -80,6 +80,7 @@ def original(folder, name):
             ledger.lossless["file"] = Position(5)
             ledger.advance("camera", 3, 1, True, 2)
             ledger.waiting.put(("camera", 2), "a")
+    use(read_ledger(engine.path, Wanted(None, {})))
     return engine.path.read_bytes(), archive.read(engine.path)
 
 

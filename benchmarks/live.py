@@ -34,7 +34,7 @@ def camera(endpoint, scene, size, frames, label_every):
 
 
 def serve(folder, engine, cameras, size, seconds, label_every):
-    """Run the service until the cameras finish. Gives its summary, and each answered frame's two times."""
+    """Run the service until the cameras finish. Gives its summary, and when frames were taken and answered."""
     from streamlearn.service.loop import Service
 
     frames, scenes = round(seconds * RATE), list(SCENES)
@@ -44,7 +44,8 @@ def serve(folder, engine, cameras, size, seconds, label_every):
         answer = service.receiver.answer
 
         def timed(frame, verdict):
-            times.append((frame.taken, time.monotonic()))
+            if frame.newest:  # labels from the backlog are old by design
+                times.append((frame.taken, time.monotonic()))
             answer(frame, verdict)
 
         service.receiver.answer = timed
@@ -73,6 +74,7 @@ def serve(folder, engine, cameras, size, seconds, label_every):
         "p99_age_ms": np.percentile(ages, 99),
         "worst_age_ms": ages.max(),
     }
+    result |= {"answered_as_newest": len(times)}
     return result | {"share_of_a_core": cpu / summary["seconds"]}, np.array(times)
 
 

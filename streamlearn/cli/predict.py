@@ -10,7 +10,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
-from streamlearn.cli import printable, terminal
+from streamlearn.cli import terminal
 from streamlearn.cli.source_options import add_source_arguments, source_from
 from streamlearn.core.errors import InputError
 
@@ -30,6 +30,7 @@ def run(args: argparse.Namespace) -> None:
     with terminal.notes():
         with terminal.starting(status=130):
             from streamlearn.evaluation.progressive import Score, answer_block
+            from streamlearn.replay.outputs import inert
             from streamlearn.service.recovery import load
 
             source, model = source_from(args), load(args.checkpoint)
@@ -46,8 +47,8 @@ def run(args: argparse.Namespace) -> None:
                             _log.warning("rejected position %d: %s", position, reason)
                         continue
                     name = source.names[position] if getattr(source, "names", None) else None
-                    cells = _cell(name), _cell(answer.label), f"{answer.confidence:.4f}", int(answer.unknown)
-                    rows.writerow([position, *cells, _cell(y[index])])
+                    cells = inert(name), inert(answer.label), f"{answer.confidence:.4f}", int(answer.unknown)
+                    rows.writerow([position, *cells, inert(y[index])])
                     if y[index] is not None:
                         score.add([answer.label], [y[index]])
                 score.samples += len(y) - len(rejected)
@@ -78,9 +79,3 @@ def _blocks(source: Any, score: Any) -> Iterator[tuple[list[int], Any, list[Any]
         if y:
             yield [position for position in range(start, stop) if position not in missing], X, y
         start = stop
-
-
-def _cell(value: object) -> str:
-    """Text that neither a terminal nor a spreadsheet will act on."""
-    text = "" if value is None else printable(value)
-    return f"'{text}" if isinstance(value, str) and text.startswith(("=", "+", "-", "@")) else text

@@ -62,9 +62,10 @@ class Intake:
         return Verdict(frame, refusal=reason)
 
     def live(self, frames: Sequence[LiveFrame]) -> list[Verdict]:
-        """Answer live frames and learn the labelled ones, with one sync for each run of those."""
+        """Answer live frames and learn the labelled ones, with one sync for all."""
         verdicts: list[Verdict] = []
-        with self._store.lock:
+        lessons = any(frame.y is not None for frame in frames)
+        with self._store.together() if lessons else self._store.lock:
             for labelled, run in groupby(frames, lambda frame: frame.y is not None):
                 seen = []
                 for frame in run:

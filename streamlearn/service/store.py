@@ -83,6 +83,17 @@ class Store:
         if self._saver and self.journal.size > self._journal_bytes:
             self._saver.hurry()
 
+    @contextmanager
+    def together(self) -> Iterator[None]:
+        """Sync all that is written in the block once, at its end. A failure leaves the ledger ahead."""
+        with self.lock:
+            try:
+                with self.journal.batch():
+                    yield
+            except BaseException:
+                self._torn = True
+                raise
+
     def save(self) -> bool:
         """Write a checkpoint unless nothing has changed. Others wait only while the state is copied."""
         with self._saving:
