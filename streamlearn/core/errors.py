@@ -38,9 +38,11 @@ def check_choice(name: str, value: object, choices: Collection[str]) -> None:
     """Refuse a word that is not one of `choices`, naming the nearest one."""
     if isinstance(value, str) and value in choices:
         return
-    nearest = difflib.get_close_matches(str(value).lower(), list(choices), n=1)
-    hint = f" (did you mean {nearest[0]!r}?)" if nearest else ""
-    raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}{hint}")
+    lowered = {choice.lower(): choice for choice in choices}
+    nearest = difflib.get_close_matches(str(value).lower(), lowered, n=1)
+    hint = f" (did you mean {lowered[nearest[0]]!r}?)" if nearest else ""
+    listed = ", ".join(list(choices)[:30]) + (", ..." if len(choices) > 30 else "")
+    raise InputError(f"{name} must be one of {listed}, not {value!r}{hint}")
 
 
 def check_whole(name: str, value: object, low: int = 1, high: float = math.inf) -> None:

@@ -109,8 +109,9 @@ class FrameClassifier(Classifier):
             if len(self._classes):
                 raise FormatError("the stored model has classes but no weights")
             return
-        self.format = stored_format(state["format"])
-        self._build(self.format)
+        target = stored_format(state["format"])
+        self._build(target)
+        self.format = target
         if len(self._classes):
             self._widen(len(self._classes))
         self._set_parts(state["parts"])
