@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from streamlearn.cli import terminal
+from streamlearn.cli.dashboard_options import add_dashboard_arguments, import_dashboard, open_dashboard
 from streamlearn.cli.model_options import add_model_arguments, open_engine
 from streamlearn.cli.wire_options import add_receiver_arguments, receiver_options
 from streamlearn.core.errors import InputError
@@ -27,11 +28,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--pin", action="store_true", help="compare with each camera's first frame, kept with the model")
     add = parser.add_argument_group("watching it").add_argument
+    add("--dashboard", action="store_true", help="watch and teach in the browser")
     add("--json", type=Path, metavar="FILE", help="write a summary here at the end")
     add("--metrics", metavar="[HOST:]PORT", help="serve /health and Prometheus /metrics")
     add(
         "--metrics-open", action="store_true", help="let --metrics listen beyond loopback, for anyone to read"
     )
+    add_dashboard_arguments(parser)
     add_receiver_arguments(parser)
 
 
@@ -45,6 +48,8 @@ def run(args: argparse.Namespace) -> None:
             from streamlearn.service.loop import Service
             from streamlearn.wire.sockets import check_endpoint
 
+            if args.dashboard:
+                import_dashboard()
             endpoints = [check_endpoint(text, args.open or args.keys is not None) for text in args.endpoints]
             surely_live = args.imagezmq or args.pub_sub
             service = Service(
@@ -52,12 +57,14 @@ def run(args: argparse.Namespace) -> None:
                 stack.enter_context(open_engine(args, endpoints if surely_live else None)),
                 earlier=args.earlier,
                 pin_first=args.pin,
-                drift=bool(args.metrics),
+                drift=bool(args.metrics or args.dashboard),
                 keep=lambda engine: open_engine(args, endpoints, engine),
                 **receiver_options(args),
             )
         stack.enter_context(terminal.on_signal(service.stop))
         stack.enter_context(service)
+        if args.dashboard:
+            stack.enter_context(open_dashboard(service, args))
         if args.metrics:
             from streamlearn.service.monitor import monitoring
 

@@ -3,7 +3,7 @@
 import argparse
 import json
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +18,18 @@ _log = logging.getLogger("streamlearn")
 def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     """Add what `open_engine` reads."""
     add = parser.add_argument_group("the learner").add_argument
+    add_model_choice(add)
+    add(
+        "--checkpoint",
+        type=Path,
+        metavar="FILE",
+        help="keep the model here, and go on from it (default: live teaching is kept in your data folder)",
+    )
+    add("--checkpoint-every", type=float, default=60.0, metavar="SECONDS", help="(default: 60)")
+
+
+def add_model_choice(add: Callable[..., object]) -> None:
+    """Add `--model` and what `model_arguments` reads, with a parser's or a group's `add_argument`."""
     add(
         "--model",
         type=str.lower,
@@ -34,13 +46,6 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME=VALUE",
         help="an argument of the model, such as preset=small or units=500; may be repeated",
     )
-    add(
-        "--checkpoint",
-        type=Path,
-        metavar="FILE",
-        help="keep the model here, and go on from it (default: live teaching is kept in your data folder)",
-    )
-    add("--checkpoint-every", type=float, default=60.0, metavar="SECONDS", help="(default: 60)")
 
 
 def _assignment(text: str) -> tuple[str, Any]:
@@ -56,6 +61,10 @@ def _assignment(text: str) -> tuple[str, Any]:
     return name.replace("-", "_"), value
 
 
+def model_arguments(args: argparse.Namespace) -> dict[str, Any]:
+    return dict(args.set) | ({} if args.seed is None else {"seed": args.seed})
+
+
 def open_engine(
     args: argparse.Namespace, sources: Sequence[str] | None, carry: "Engine | None" = None
 ) -> "Engine":
@@ -63,7 +72,7 @@ def open_engine(
     from streamlearn.service.engine import Engine
     from streamlearn.service.home import default_path, open_default
 
-    arguments = dict(args.set) | ({} if args.seed is None else {"seed": args.seed})
+    arguments = model_arguments(args)
     options: dict[str, Any] = {"arguments": arguments, "checkpoint_every": args.checkpoint_every}
     if args.checkpoint or sources is None:
         engine = Engine(args.checkpoint, args.model, **options)

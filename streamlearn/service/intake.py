@@ -111,7 +111,7 @@ class Intake:
         return verdicts
 
     def _entry(self, ledger: Ledger, frame: LiveFrame, id: int, first_new: int) -> Entry:
-        data: dict[str, Any] = {"stream": frame.stream, "position": frame.position[:2]}
+        data: dict[str, Any] = {"stream": frame.stream, "position": frame.position}
         data |= {"counts": frame.counts, "dropped": frame.dropped}
         if (key := (frame.stream, frame.number)) in ledger.waiting:
             data["predicted"] = ledger.waiting[key]

@@ -65,8 +65,10 @@ class Ledger:
         for index, entry in enumerate(entries):
             counts = entry.data.get("counts", True)
             if "stream" in entry.data:
-                stream, (frames, lessons) = entry.data["stream"], entry.data["position"]
-                self.advance(stream, frames, lessons, counts, entry.data["dropped"])
+                stream, (frames, lessons, captured) = entry.data["stream"], entry.data["position"]
+                # In recovery, the unlabelled frames since the checkpoint are gone, and count as dropped.
+                missing = captured - self.live.get(stream, Position()).captured - counts
+                self.advance(stream, frames, lessons, counts, max(entry.data["dropped"], missing))
                 self.waiting.discard((stream, entry.number or 0))
             if index not in outcome.rejected:
                 self.score.samples -= not counts  # it was counted when it came without its label

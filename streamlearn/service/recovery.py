@@ -121,12 +121,17 @@ def load(path: StrPath, **arguments: Any) -> Any:
     """
     wanted = Wanted(None, {})
     wanted.unstorable = arguments
-    ledger = read_ledger(Path(path), wanted)
-    if ledger.journal and (file := journal_path(Path(path).resolve())).exists():
+    return _model_of(read_current(Path(path), wanted))
+
+
+def read_current(path: Path, wanted: Wanted) -> Ledger:
+    """A checkpoint with its journal's tail applied. It takes no lock and changes no file."""
+    ledger = read_ledger(path, wanted)
+    if ledger.journal and (file := journal_path(path.resolve())).exists():
         with Journal(file) as journal:
             if _belongs(journal, ledger):
                 _replay(journal, ledger)
-    return _model_of(ledger)
+    return ledger
 
 
 def rebuild(journal: StrPath, model: Any = None) -> Any:

@@ -66,6 +66,14 @@ def test_late_labels_are_scored_on_the_prediction_made_on_arrival_across_a_resta
         assert service.summary()["awaiting_labels"] == 1
 
 
+def test_frames_that_a_crash_lost_count_as_dropped(path, camera, digits):
+    with serving(camera.endpoint, sl.Engine(path, "deep-som")):
+        for label in (None, None, None, "a"):
+            ask(camera, digits[0][0], label)
+        with sl.Engine(as_after_a_crash(path)) as recovered:
+            assert (recovered.summary()["samples"], recovered.summary()["dropped"]) == (1, 3)
+
+
 def test_waiting_predictions_are_bounded_and_count_what_expires():
     waiting = Waiting(limit=10_000)
     for number in range(1000):
