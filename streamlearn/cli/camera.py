@@ -1,0 +1,113 @@
+"""`streamlearn camera`: a camera, a learner and the dashboard in one process."""
+
+import argparse
+import logging
+import re
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from streamlearn.cli import terminal
+from streamlearn.cli.dashboard_options import add_dashboard_arguments, import_dashboard, open_dashboard
+from streamlearn.cli.model_options import add_model_arguments, open_engine
+from streamlearn.cli.source_options import add_source_arguments, source_from
+from streamlearn.core.errors import InputError, MissingExtraError
+
+_log = logging.getLogger("streamlearn")
+_RATE = 15.0  # at which a stored source is played, unless it is given one
+_SIMULATED = "simulated-camera"
+_NO_CAMERA = "No camera was found, so this one is simulated and has a model of its own. Point it at:"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = (
+        "With no SOURCE it takes a RealSense, or else the first webcam, or else a simulated depth camera. "
+        f"A stored source is played in a loop, at {_RATE:g} frames a second and without its own labels."
+    )
+    add_source_arguments(parser, optional=True)
+    add_model_arguments(parser)
+    add_dashboard_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    with terminal.notes(), ExitStack() as stack:
+        with terminal.starting():
+            import_dashboard()
+            from streamlearn.service.loop import Service
+            from streamlearn.sources.simulated import SimulatedCamera
+            from streamlearn.wire.publisher import Publisher
+
+            given = args.source or _find(args)
+            note = _NO_CAMERA if given == _SIMULATED and not args.source else ""
+            if note:
+                _log.info("no camera was found, so a simulated depth camera stands in")
+            source = _as_camera(source_from(args, source=given, rate=None, loop=False), args)
+            name, identity = _identify(source, given, args)
+            engine = stack.enter_context(open_engine(args, [identity]))
+            publisher = stack.enter_context(Publisher("tcp://127.0.0.1:*", name=name))
+            service = Service(publisher.endpoint, engine, drift=True)
+        stack.enter_context(terminal.on_signal(service.stop))
+        stack.enter_context(service)
+        simulated = source if isinstance(source, SimulatedCamera) else None
+        stack.enter_context(open_dashboard(service, args, simulated=simulated, note=note))
+        with _filming(source, publisher, service.stop), terminal.progress(service):
+            service.run()
+        summary = service.summary()
+    _log.info("%s frames taught, kept in %s", f"{summary['learned']:,}", engine.path)
+
+
+def _find(args: argparse.Namespace) -> str:
+    """The first camera that gives a frame. A RealSense comes first, since it is a webcam too."""
+    for name in ("realsense", "webcam"):
+        with suppress(MissingExtraError):
+            if source_from(args, source=name).available():
+                return name
+    return _SIMULATED
+
+
+def _as_camera(source: Any, args: argparse.Namespace) -> Any:
+    """A live source. Stored labels are left out, or each turn of the loop would teach them again."""
+    from streamlearn.sources.indexed import Indexed
+    from streamlearn.sources.opening import open_source
+
+    if not isinstance(source, Indexed):
+        return open_source(source, rate=args.rate)
+    if not len(source):
+        raise InputError(f"{args.source} has no frames")
+    unlabelled = source.select(range(len(source)), [None] * len(source))
+    return open_source(unlabelled, rate=_RATE if args.rate is None else args.rate, loop=True)
+
+
+def _identify(source: Any, given: str, args: argparse.Namespace) -> tuple[str, str]:
+    """A name to show, and the words under which its teaching is kept, the same however it was spelled."""
+    path = Path(given).expanduser()
+    if hasattr(source, "name"):
+        name = source.name
+        place = re.sub("(?<=://).*@", "", str(getattr(source, "address", name)))  # a password may change
+    elif path.exists():
+        name, place = path.resolve().name, str(path.resolve())
+    else:
+        name = place = "simulated camera" if hasattr(source, "scenes") else given.lower()
+    return name, repr([place, getattr(source, "topic", args.topic), args.units_per_metre, args.pairs])
+
+
+@contextmanager
+def _filming(source: Any, publisher: Any, ended: Callable[[], object]) -> Iterator[None]:
+    """Send a camera's frames from a thread. If the camera fails, so does the block."""
+
+    def film() -> None:
+        try:
+            for x, y, taken in source.captures():
+                publisher.send(x, y, time=taken)
+        finally:
+            ended()
+
+    with ThreadPoolExecutor(1, "streamlearn-camera") as thread:
+        filming = thread.submit(film)
+        try:
+            yield
+        finally:
+            source.close()
+    filming.result()

@@ -1,0 +1,147 @@
+"""The classes: their examples, the buttons that teach and test them, and adding, renaming and removing."""
+
+from functools import partial
+from typing import NamedTuple
+
+from nicegui import ui
+from nicegui.events import GenericEventArguments
+
+from streamlearn.core.errors import InputError
+from streamlearn.frames import Label
+from streamlearn.views.dashboard.holding import Holding
+from streamlearn.views.dashboard.overview import Overview
+from streamlearn.views.dashboard.visit import Visit
+from streamlearn.views.dashboard.widgets import (
+    ask,
+    box,
+    button,
+    card,
+    counted,
+    icon_button,
+    put,
+    shown,
+    text,
+    typed_label,
+)
+
+_MOST_SHOWN = 30  # past that, the field for a new class also searches
+_KEYS = "1234567890"
+
+
+class _Row(NamedTuple):
+    label: Label
+    element: ui.element
+    key: ui.label
+    examples: ui.label
+    bar: ui.element
+
+
+class Classes:
+    def __init__(self, visit: Visit, holding: Holding) -> None:
+        self._visit, self._holding = visit, holding
+        self._examples: dict[Label, int] = {}
+        self._rows: dict[Label, _Row] = {}
+        with card("classes", "Classes"):
+            self._list = box("rows")
+            self._more = text(classes="quiet")
+            with box("line"):
+                self._name = ui.input(placeholder="Name a new class").classes("grow")
+                self._name.props('outlined dense aria-label="New class"').on("keydown.enter", self._add)
+                self._adder = button("Add", self._add, "add")
+            self._hint = text(classes="quiet")
+            self._keys = text(
+                "Or hold a class's number key to teach it, and with Shift to test.", "quiet keys"
+            )
+        ui.on("press", self._press)
+        ui.on("release", holding.release)
+
+    async def show(self, seen: Overview) -> None:
+        self._examples = examples = seen.examples
+        sought = self._name.value.strip().casefold() if len(examples) > _MOST_SHOWN else ""
+        labels = [y for y in examples if sought in str(y).casefold()][:_MOST_SHOWN]
+        for gone in self._rows.keys() - set(labels):
+            self._rows.pop(gone).element.delete()
+        most = max([1, *examples.values()])
+        for place, label in enumerate(labels):
+            row = self._rows[label] = self._rows.get(label) or self._row(label)
+            if self._list.default_slot.children[place] is not row.element:
+                row.element.move(target_index=place)
+            row.key.text = _KEYS[place : place + 1]
+            put(row.element, "data-key", row.key.text)
+            row.examples.text = counted(examples[label], "example")
+            row.bar.style(f"width: {examples[label] / most:.0%}")
+        hidden = len(examples) - len(labels)
+        self._more.text = f"{hidden:,} more: type part of a name to find one." if hidden else ""
+        self._name.enabled = self._adder.enabled = seen.engine.path is not None
+        self._keys.visible = bool(labels and seen.cameras)
+        self._hint.text = _hint(seen)
+
+    def _row(self, label: Label) -> _Row:
+        with self._list, box("class") as element:
+            put(element, "data-row", element.id)
+            key = text(classes="key")
+            with box("grow about"):
+                put(text(label, "name"), "title", shown(label))
+                with box("line"):
+                    with box("meter thin"):
+                        bar = box("fill")
+                    examples = text(classes="quiet examples")
+            for words, classes in (("Teach", "solid"), ("Test", "")):
+                held = button(words).classes(f"hold {classes}").props(f"data-hold={words.lower()}")
+                put(held, "aria-label", f"Hold to {words.lower()} {shown(label)}")
+            with icon_button("more_vert", f"Change {shown(label)}"), ui.menu():
+                ui.menu_item("Rename", partial(self._rename, label))
+                ui.menu_item("Remove", partial(self._remove, label))
+        return _Row(label, element, key, examples, bar)
+
+    async def _press(self, event: GenericEventArguments) -> None:
+        id, learn = event.args
+        if row := next((row for row in self._rows.values() if row.element.id == id), None):
+            await self._holding.press(row.label, learn)
+
+    async def _add(self) -> None:
+        def add() -> None:
+            if label in self._examples:
+                raise InputError(f"there is already a class {label!r}")
+            self._visit.service.engine.add_class(label)
+
+        words = self._name.value
+        label = typed_label(words, self._examples)
+        if not words.strip():
+            self._name.run_method("focus")
+            return
+        self._name.value = ""
+        self._name.run_method("blur")  # so that the number keys teach
+        if not await self._visit.attempt(add):
+            self._name.value = words
+        elif len(self._examples) > _MOST_SHOWN:
+            self._name.value = shown(label)
+
+    async def _rename(self, label: Label) -> None:
+        def field() -> ui.input:
+            return ui.input("New name", value=shown(label)).props("outlined autofocus")
+
+        words = await ask(f"Rename “{label}”", "It keeps its examples.", "Rename", field)
+        if words is not None and words != shown(label):
+            new = typed_label(words, self._examples)
+            await self._visit.attempt(self._visit.service.engine.rename_class, label, new)
+
+    async def _remove(self, label: Label) -> None:
+        detail = (
+            f"The class and its {counted(self._examples.get(label, 0), 'example')} will be gone for good."
+        )
+        if await ask(f"Remove “{label}”?", detail, "Remove"):
+            await self._visit.attempt(
+                self._visit.service.engine.remove_class, label, done=f"Removed “{label}”"
+            )
+
+
+def _hint(seen: Overview) -> str:
+    """The next thing for a newcomer to do."""
+    if seen.engine.path is None:
+        return "Teaching begins when a camera connects. What it was taught before comes back with it."
+    if not seen.examples:
+        return "Name something that the camera should recognise."
+    if sum(map(bool, seen.examples.values())) == 1:
+        return "Now teach a second class, such as the empty background."
+    return "Show it to the camera and hold Teach for a few seconds, moving it a little. Test learns nothing."

@@ -1,0 +1,69 @@
+"""A held button or key, as a hold on the service. Whatever ends the page's side of it ends the hold."""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+from streamlearn.core.errors import InputError
+from streamlearn.evaluation.bursts import Burst
+from streamlearn.frames import Label
+from streamlearn.views.dashboard.visit import Visit
+from streamlearn.views.dashboard.widgets import counted
+
+
+class Held(NamedTuple):
+    camera: str
+    label: Label
+    learn: bool
+
+
+class Holding:
+    def __init__(self, visit: Visit) -> None:
+        self._visit = visit
+        self._wanted: Held | None = None
+        self.held: Held | None = None  # once the service has it
+        # A thread of its own keeps presses and releases in order, and a release waits behind nothing else.
+        self._turns = ThreadPoolExecutor(1, "streamlearn-hold")
+        visit.client.on_disconnect(self.release)
+        visit.client.on_delete(lambda: self._turns.shutdown(wait=False))
+
+    async def press(self, label: Label, learn: bool) -> None:
+        visit = self._visit
+        if visit.camera is None:
+            visit.tell("There is no camera to take examples from", trouble=True)
+        elif self._wanted is None:
+            self._wanted = wanted = Held(visit.camera, label, learn)
+            try:
+                await asyncio.wrap_future(self._turns.submit(self._begin, wanted))
+            except InputError as error:
+                visit.tell(error, trouble=True)
+
+    async def release(self) -> None:
+        wanted, self._wanted = self._wanted, None
+        if wanted is None:
+            return
+        try:
+            outcome = await asyncio.wrap_future(self._turns.submit(self._end))
+        except (InputError, OSError) as error:
+            self._visit.tell(f"Nothing was taught: {error}", trouble=True)
+        else:
+            await self._visit.refresh()
+            self._visit.tell(outcome)
+
+    def _begin(self, wanted: Held) -> None:
+        self._visit.service.hold(wanted.camera, wanted.label, learn=wanted.learn)
+        self.held = wanted
+
+    def _end(self) -> str:
+        held, self.held = self.held, None  # if the press was refused, the camera's hold is another tab's
+        return _outcome(self._visit.service.release(held.camera)) if held else ""
+
+
+def _outcome(burst: Burst | None) -> str:
+    if burst is None:
+        return "No frame was taken. Keep the button or key down while the camera runs"
+    if burst.learned:
+        return f"Taught {counted(burst.frames, 'frame')} of “{burst.label}”"
+    if burst.correct is None:
+        return f"“{burst.label}” has no examples yet, so there is nothing to test"
+    return f"Tested “{burst.label}”: {burst.correct:,} of {counted(burst.frames, 'frame')} right"

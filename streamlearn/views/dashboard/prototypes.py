@@ -1,0 +1,50 @@
+"""A picture of the learner's map, which is drawn only while it is looked at."""
+
+import asyncio
+import time
+
+import numpy as np
+from nicegui import ui
+
+from streamlearn.core.errors import InputError
+from streamlearn.service.engine import Engine
+from streamlearn.views.dashboard import pictures
+from streamlearn.views.dashboard.overview import Overview
+from streamlearn.views.dashboard.visit import Visit
+from streamlearn.views.dashboard.widgets import box, card, put, text
+
+_REDRAW_SECONDS = 5.0
+
+
+class Prototypes:
+    def __init__(self, visit: Visit) -> None:
+        self._drawn = -_REDRAW_SECONDS
+        with (
+            card("prototypes") as self._card,
+            ui.expansion("Prototypes", on_value_change=visit.refresh) as self._fold,
+        ):
+            self._note = text(classes="quiet")
+            self._picture = box("map", "img").props('alt="The prototypes of the map"')
+
+    async def show(self, seen: Overview) -> None:
+        self._card.visible = any(
+            hasattr(seen.engine.model, name) for name in ("prototypes", "top_prototypes")
+        )
+        if self._fold.value and time.monotonic() - self._drawn > _REDRAW_SECONDS:
+            picture, self._note.text = await asyncio.to_thread(_draw, seen.engine)
+            self._drawn = time.monotonic()
+            put(self._picture, "src", picture)
+
+
+def _draw(engine: Engine) -> tuple[str | None, str]:
+    from streamlearn.views.maps import prototypes  # matplotlib is slow to import
+
+    try:
+        with engine.lock:
+            figure = prototypes(engine.model)
+    except InputError:
+        return None, "There are none until something is taught."
+    picture = np.asarray(figure.axes[0].images[0].get_array())
+    return pictures.small(
+        picture, side=1024
+    ), "What each unit of the learner's map responds to."

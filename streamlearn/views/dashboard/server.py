@@ -1,0 +1,83 @@
+"""The dashboard's web server, on loopback and in a thread of its own."""
+
+import os
+import secrets
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import uvicorn
+from fastapi import FastAPI
+from nicegui import app, ui
+
+from streamlearn.core.errors import InputError, check_whole
+from streamlearn.service.loop import Service
+from streamlearn.sources.simulated import SimulatedCamera
+from streamlearn.views.dashboard.guard import Guard
+from streamlearn.views.dashboard.page import Page
+
+_HERE = Path(__file__).parent
+_ICON = (
+    "data:image/svg+xml,%3Csvg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 16 16'%3E"
+    "%3Ccircle cx='8' cy='8' r='5.5' fill='none' stroke='%231b68a0' stroke-width='4'/%3E%3C/svg%3E"
+)
+
+
+@contextmanager
+def serving(
+    service: Service, port: int = 0, *, simulated: SimulatedCamera | None = None, note: str = ""
+) -> Iterator[str]:
+    """Serve the page of a service, and give its address, which holds the token. Port 0 is any free one.
+
+    The page can point a `simulated` camera at its scenes, and shows `note` beside them.
+    """
+    check_whole("the dashboard's port", port, low=0, high=65535)
+    if app.config.has_run_config:
+        raise InputError("a process can start one dashboard only")
+    try:
+        listener = socket.create_server(("127.0.0.1", port))
+    except OSError as error:
+        reason = os.strerror(error.errno or 0)
+        raise OSError(error.errno, f"cannot serve the dashboard on port {port}: {reason}") from None
+    token, outer = secrets.token_urlsafe(18), FastAPI(openapi_url=None)
+
+    @ui.page("/")
+    def index() -> None:
+        ui.add_css(_HERE / "page.css")
+        ui.add_head_html(f"<script>{(_HERE / 'page.js').read_text(encoding='utf-8')}</script>")
+        Page(service, simulated, note)
+
+    app.config.socket_io_js_transports = ["websocket"]
+    ui.run_with(
+        outer,
+        mount_path=f"/{token}",
+        title="streamlearn",
+        favicon=_ICON,
+        dark=None,
+        language="en-US",
+        tailwind=False,
+        binding_refresh_interval=None,
+        gzip_middleware_factory=None,
+        show_welcome_message=False,
+    )
+    config = uvicorn.Config(
+        Guard(outer, token),
+        log_config=None,
+        log_level="error",
+        proxy_headers=False,
+        ws_per_message_deflate=False,  # the pictures are compressed already
+        timeout_graceful_shutdown=2,
+    )
+    server = uvicorn.Server(config)
+    thread = threading.Thread(
+        target=server.run, args=([listener],), name="streamlearn-dashboard", daemon=True
+    )
+    with listener:
+        thread.start()
+        try:
+            yield f"http://127.0.0.1:{listener.getsockname()[1]}/{token}/"
+        finally:
+            server.should_exit = True
+            thread.join(10)
