@@ -4,7 +4,7 @@ import math
 
 from streamlearn.wire.live_feed import MAX_ROOM
 
-_ROUND = 0.03  # seconds; a longer batch would keep the next newest frame waiting
+_ROUND = 0.1  # seconds; a longer batch would keep the next newest frame waiting
 
 
 class Pace:

@@ -5,7 +5,7 @@ from streamlearn.wire.pace import Pace
 
 @pytest.mark.parametrize(
     ("sync", "step", "least", "most"),
-    [(0, 1e-5, 40, 40), (0, 0.004, 4, 16), (0.08, 0.001, 15, 40), (0, 0.2, 1, 2)],
+    [(0, 1e-5, 40, 40), (0, 0.01, 8, 20), (0.08, 0.001, 15, 40), (0, 0.2, 1, 2)],
 )
 def test_batches_suit_the_learner_and_its_disk(sync, step, least, most):
     pace, rooms = Pace(), []
