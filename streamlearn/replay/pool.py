@@ -13,7 +13,7 @@ import numpy as np
 from streamlearn.core.archive import StrPath
 from streamlearn.core.errors import InputError, LimitError, check_choice
 from streamlearn.core.limits import MAX_POOL_BYTES
-from streamlearn.frames import Label, Samples
+from streamlearn.frames import Label, Live, Samples
 from streamlearn.frames.prepare import Format, choose_format, reduce
 from streamlearn.replay.reading import blaming, existing
 from streamlearn.replay.schema import Data
@@ -59,7 +59,8 @@ def load_pool(spec: Data, folder: Path, data: StrPath | None = None, download: b
             return _gather(sources, plans, spec)
     finally:
         for source in sources:
-            source.close()
+            if source is not spec.source and source is not spec.test:  # the caller's own stay open
+                source.close()
 
 
 def _open(source: Any, part: str, spec: Data, folder: Path, data: StrPath | None, download: bool) -> Indexed:
@@ -72,8 +73,10 @@ def _open(source: Any, part: str, spec: Data, folder: Path, data: StrPath | None
     elif isinstance(source, int | float | dict):
         raise InputError(f"it must be the name of a data set or a path, not {source!r:.60}")
     opened = open_source(source, units_per_metre=spec.units_per_metre, topic=spec.topic, pattern=spec.pattern)
-    if not isinstance(opened, Indexed):
+    if isinstance(opened, Live):
         raise InputError("a live camera cannot be replayed: record it first, with streamlearn record")
+    if not isinstance(opened, Indexed):
+        opened = ArraySource.from_samples(opened)
     if not opened.classes:
         raise InputError("it has no labels; in a folder, each subfolder is a label")
     return opened

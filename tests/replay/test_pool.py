@@ -91,6 +91,11 @@ def test_a_recording_with_unlabelled_frames_is_a_source(scenario, tmp_path):
     assert (run.curve.positions[-1], run.measures["scored"], run.measures["test:test"]) == (26, 15, 1)
 
 
+def test_a_live_camera_is_refused():
+    with pytest.raises(sl.InputError, match="record it first"):
+        load_pool(Data(source=sl.open_source("digits", rate=30)), Path())
+
+
 def test_replaying_a_journal_rebuilds_the_live_model(scenario, tmp_path):
     frames, live = sl.open_source("digits", limit=60), sl.DeepSOMClassifier(seed=0)
     with sl.Engine(tmp_path / "live", live) as engine:

@@ -36,7 +36,7 @@ GOOD = 'learners = ["deep-som"]\n[data]\nsource = "digits"\n[stream]\nsamples = 
         ({"learners": {"model": "deep-som", "arguments": {"topmap": 3}}}, ["learners[1]", "'top_map'"]),
         ({"learners": {"model": "deep-som", "arguments": {"top_map": -3}}}, ["arguments: top_map must"]),
         ({"learners": {"model": "deep-som", "arguments": {"seed": 3}}}, ["set seeds"]),
-        ({"learners": {"factory": "river.naive_bayes:GaussNB"}}, ["factory", "did you mean 'GaussianNB'"]),
+        ({"learners": {"factory": "river.naive_bayes:GausianNB"}}, ["factory", "did you mean 'GaussianNB'"]),
         ({"learners": {"factory": "no_such_module:make"}}, ["cannot import no_such_module"]),
         ({"grid": {"stream": {"sample": [1]}}}, ["grid[1]", "did you mean 'samples'"]),
         ({"grid": {"learners": ["nearest-man"]}}, ["grid[1].learners", "did you mean 'nearest-mean'"]),
