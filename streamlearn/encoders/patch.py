@@ -1,0 +1,150 @@
+"""The patch encoder: a frame becomes a vector of unit length that describes its shapes, tones and colours."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import float32, float64, int64
+
+from streamlearn.core import simd
+from streamlearn.core.archive import State, fill
+from streamlearn.core.errors import FormatError
+from streamlearn.core.jit import kernel, reads, writes
+from streamlearn.core.simd import LANES32, aligned_zeros, fma, load, splat
+from streamlearn.core.threads import share
+from streamlearn.encoders.patch_map import sample_patches, train_map
+from streamlearn.encoders.patch_shapes import (
+    GRID,
+    PATCH,
+    WINDOW,
+    combine,
+    match,
+    pooling,
+    straighten,
+    summarise,
+)
+from streamlearn.encoders.patch_tones import HUES, count_hues, count_tones, split_colour
+
+
+class Preset(NamedTuple):
+    side: int  # of the map
+    cells: int  # along each side of layer one's summary
+    filters: int  # in layer two
+    filter_cells: int  # along each side of layer two's summary
+
+
+class _Kind(NamedTuple):
+    noise: float  # patches with a standard deviation below this count as flat
+    planes: int
+    tone_bins: int
+    tone_cells: int
+    tone_weight: float
+    hue_weight: float
+
+
+PRESETS = {"small": Preset(4, 3, 48, 3), "default": Preset(4, 4, 80, 3), "accurate": Preset(8, 4, 112, 4)}
+_KINDS = {
+    "grey": _Kind(0.02, 1, 8, 2, 0.15, 0.0),
+    "colour": _Kind(0.02, 3, 8, 2, 0.2, 1.4),
+    "depth": _Kind(0.01, 1, 16, 3, 0.6, 0.0),
+}
+_SHAPE_WEIGHT = 0.5**0.5  # of each layer
+_FAINT = 0.5  # a part much shorter than this is not scaled up to its full weight
+_GRAIN = 16
+
+
+class Layout:
+    """Where the features of one format of frame come from. A row is [layer one, layer two, tones, hues]."""
+
+    def __init__(self, preset: Preset, kind: str, height: int, width: int) -> None:
+        self.kind = style = _KINDS[kind]
+        self.floor = (style.noise * PATCH) ** 2
+        self.grid = pooling(height, GRID, 0.5), pooling(width, GRID, 0.5)
+        self.first = pooling(GRID, preset.cells, 0.4, margin=0.3)
+        self.second = pooling(GRID - WINDOW + 1, preset.filter_cells, 0.5)
+        self.tones = pooling(height, style.tone_cells, 0.5), pooling(width, style.tone_cells, 0.5)
+        self.centre = pooling(height, 1, 0.3), pooling(width, 1, 0.3)
+        sizes = [
+            2 * (preset.side * preset.cells) ** 2,
+            preset.filters * preset.filter_cells**2,
+            style.planes * style.tone_bins * style.tone_cells**2,
+            HUES * HUES if style.hue_weight else 0,
+        ]
+        self.edges = np.cumsum([0, *sizes])
+        self.features = sum(sizes)
+        self.weights = np.array([_SHAPE_WEIGHT, _SHAPE_WEIGHT, style.tone_weight, style.hue_weight])
+
+
+def as_planes(frames: np.ndarray) -> np.ndarray:
+    """Frames (n, h, w, channels) as (n, channels, h, w), with brightness or nearness first."""
+    count, height, width, channels = frames.shape
+    return split_colour(frames) if channels == 3 else frames.reshape(count, 1, height, width)
+
+
+@kernel((reads(float32, 2), reads(int64), reads(float64), writes(float64, 2)))
+def _balance(parts: np.ndarray, edges: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
+    """Scale each part of a row to its weight, and then the row to unit length."""
+    scales = np.empty(len(weights))
+    for i in range(len(parts)):
+        row, length = parts[i], 0.0
+        for part in range(len(weights)):
+            squares = splat(np.float32(0))
+            for j in range(edges[part], edges[part + 1], LANES32):
+                squares = fma(load(row, j), load(row, j), squares)
+            energy = simd.total(squares)
+            scales[part] = weights[part] / np.sqrt(energy + _FAINT**2)
+            length += energy * scales[part] ** 2
+        for part in range(len(weights)):
+            source, target = row[edges[part] : edges[part + 1]], out[i, edges[part] :]
+            scale = scales[part] / np.sqrt(length)
+            for j in range(len(source)):
+                target[j] = source[j] * scale
+
+
+class PatchEncoder:
+    """The weights, which serve frames of any format. The map starts from drawn patches alone."""
+
+    def __init__(self, preset: Preset, rng: np.random.Generator) -> None:
+        self._side, channels = preset.side, 2 * preset.side**2
+        self.prototypes = aligned_zeros((PATCH, PATCH, preset.side**2), np.float32)
+        self.prototypes[...] = train_map(preset.side, None, rng)
+        mixers = rng.standard_normal((WINDOW * WINDOW, channels, preset.filters), np.float32)
+        mixers -= 0.8 * mixers.mean(axis=0)  # layer one already says what is there; these ask how it changes
+        mixers -= mixers.mean(axis=(0, 1))
+        self._mixers = aligned_zeros((WINDOW, WINDOW * channels, preset.filters), np.float32)
+        self._mixers[...] = (mixers / np.sqrt(np.square(mixers).sum(axis=(0, 1)))).reshape(self._mixers.shape)
+
+    def adapt(self, frames: np.ndarray, layout: Layout, rng: np.random.Generator) -> None:
+        """Train the map on the patches of prepared frames."""
+        patches = sample_patches(straighten(as_planes(frames)), layout.floor, rng)
+        self.prototypes[...] = train_map(self._side, patches, rng)
+
+    def encode(self, frames: np.ndarray, layout: Layout) -> np.ndarray:
+        """(n, features) for prepared frames. A frame gives the same bits in any block."""
+        out = np.empty((len(frames), layout.features))
+
+        def work(start: int, stop: int) -> None:
+            for first in range(start, stop, _GRAIN):
+                span = slice(first, min(first + _GRAIN, stop))
+                self._encode(as_planes(frames[span]), layout, out[span])
+
+        share(work, len(frames), _GRAIN)
+        return out
+
+    def _encode(self, planes: np.ndarray, layout: Layout, out: np.ndarray) -> None:
+        parts, (first, second, tones, hues, end) = np.empty(out.shape, np.float32), layout.edges.tolist()
+        grids = match(straighten(planes), self.prototypes, layout.floor, *layout.grid)
+        summarise(grids, layout.first, first, parts)
+        combine(grids, self._mixers, layout.second, second, parts)
+        count_tones(planes, *layout.tones, layout.kind.tone_bins, tones, parts)
+        if end > hues:
+            count_hues(planes, *layout.centre, hues, parts)
+        _balance(parts, layout.edges, layout.weights, out)
+
+    def get_state(self) -> State:
+        return {"prototypes": self.prototypes.copy(), "mixers": self._mixers.copy()}
+
+    def set_state(self, state: State) -> None:
+        for name, weights in (("prototypes", self.prototypes), ("mixers", self._mixers)):
+            fill(weights, state[name])
+            if np.abs(weights).max() > 1:
+                raise FormatError(f"the stored {name} are not of unit length")

@@ -1,0 +1,221 @@
+"""Kernels that describe the shapes in a frame by two layers of local filters.
+
+    similarity   s = w . p / sqrt(|p - mean p|^2 + floor)     for each 5 x 5 patch p and prototype w
+    layer one    a = sqrt(pool(max(0, s - 0.3))), and the same for -s, on a 9 x 9 grid
+    features     sqrt(pool(a^2)) and pool(|m . a|), with m fixed random filters over 3 x 3 cells of the grid
+
+Channels lie across the vector lanes, so their counts are multiples of 16. Every frame is worked on alone.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from numba import float32, int64
+
+from streamlearn.core import simd
+from streamlearn.core.jit import helper, inline, kernel, reads, writes
+from streamlearn.core.simd import LANES32, fma, load, splat, spread, store
+
+PATCH = 5
+GRID = 9
+WINDOW = 3
+THRESHOLD = np.float32(0.3)
+_MARGIN = PATCH // 2
+_ZERO = np.float32(0)
+
+
+def pooling(length: int, cells: int, width: float, margin: float = 0.0) -> np.ndarray:
+    """(cells, length): Gaussian weights, `width` cells wide, around evenly spaced centres."""
+    step = (length - 2 * margin) / cells
+    centres = margin + (np.arange(cells) + 0.5) * step - 0.5
+    weights = np.exp(-0.5 * ((np.arange(length) - centres[:, None]) / max(width * step, 0.4)) ** 2)
+    weights[weights < 0.01] = 0
+    return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
+
+
+@helper
+def _slant(plane: np.ndarray) -> tuple[float, float]:
+    """The shear that stands the edges upright, and the row that it leaves in place.
+
+    It is the regression of column on row, weighted by edge strength. It fades for things that are wider
+    than tall, whose slant is unstable.
+    """
+    height, width = plane.shape
+    mass = sum_x = sum_y = sum_xx = sum_xy = sum_yy = 0.0
+    for y in range(height):
+        row, above, below = plane[y], plane[max(y - 1, 0)], plane[min(y + 1, height - 1)]
+        line = line_x = line_xx = 0.0
+        for x in range(width):
+            across, down = row[np.uint32(min(x + 1, width - 1))] - row[max(x - 1, 0)], below[x] - above[x]
+            edge = math.sqrt(across * across + down * down) + 1e-3
+            line, line_x, line_xx = line + edge, line_x + edge * x, line_xx + edge * (x * x)
+        mass, sum_x, sum_xx = mass + line, sum_x + line_x, sum_xx + line_xx
+        sum_y, sum_xy, sum_yy = sum_y + line * y, sum_xy + line_x * y, sum_yy + line * y * y
+    x, y = sum_x / mass, sum_y / mass
+    wide, tall = sum_xx / mass - x * x + 1e-6, sum_yy / mass - y * y + 1e-6
+    return (sum_xy / mass - x * y) / tall * min(1.0, tall / wide) ** 2, y
+
+
+@kernel((reads(float32, 4),))
+def straighten(planes: np.ndarray) -> np.ndarray:
+    """The first plane of each frame in (n, planes, h, w), sheared upright, with a margin for the patches."""
+    count, _, height, width = planes.shape
+    out = np.empty((count, height + 2 * _MARGIN, width + 2 * _MARGIN), np.float32)
+    for i in range(count):
+        slant, middle = _slant(planes[i, 0])
+        for y in range(height + 2 * _MARGIN):
+            source = min(max(y - _MARGIN, 0), height - 1)
+            row, target, shift = planes[i, 0, source], out[i, y], slant * (source - middle)
+            whole = math.floor(shift)
+            part = np.float32(shift - whole)
+            for x in range(len(target)):
+                at = min(max(x - _MARGIN, 0), width - 1) + whole
+                left, right = row[min(max(at, 0), width - 1)], row[min(max(at + 1, 0), width - 1)]
+                target[x] = left + part * (right - left)
+    return out
+
+
+@inline
+def _add_four(source: np.ndarray, at: Any, offset: int, weight: Any, sums: Any) -> Any:
+    return (
+        fma(spread(source, at[0] + offset), weight, sums[0]),
+        fma(spread(source, at[1] + offset), weight, sums[1]),
+        fma(spread(source, at[2] + offset), weight, sums[2]),
+        fma(spread(source, at[3] + offset), weight, sums[3]),
+    )
+
+
+@helper
+def _filter(
+    source: np.ndarray, starts: np.ndarray, stride: int, filters: np.ndarray, out: np.ndarray
+) -> None:
+    """out[p] = the window of `source` at starts[p], times `filters` (rows, row length, channels).
+
+    A window's rows are `stride` apart. Windows go eight at a time, which keeps eight sums in registers.
+    """
+    rows, length, channels = filters.shape
+    zero = splat(_ZERO)
+    for k in range(0, channels, LANES32):
+        for p in range(0, len(starts), 8):
+            first = starts[p], starts[p + 1], starts[p + 2], starts[p + 3]
+            second = starts[p + 4], starts[p + 5], starts[p + 6], starts[p + 7]
+            low = high = (zero, zero, zero, zero)
+            for row in range(rows):
+                for j in range(length):
+                    weight = load(filters, (row * length + j) * channels + k)
+                    low = _add_four(source, first, row * stride + j, weight, low)
+                    high = _add_four(source, second, row * stride + j, weight, high)
+            for q in range(4):
+                store(out, (p + q) * channels + k, low[q])
+                store(out, (p + q + 4) * channels + k, high[q])
+
+
+@inline
+def _add_scaled(source: np.ndarray, start: int, weight: float, target: np.ndarray) -> None:
+    if weight:
+        factor = splat(weight)
+        for j in range(0, len(target), LANES32):
+            store(target, j, fma(load(source, start + j), factor, load(target, j)))
+
+
+@helper
+def _shrink(source: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
+    """out (cells, size) = weights (cells, length) times source (length, size)."""
+    for cell in range(len(weights)):
+        target = out[cell]
+        target[:] = 0
+        for j in range(weights.shape[1]):
+            _add_scaled(source, j * len(target), weights[cell, j], target)
+
+
+@helper
+def _pool(source: np.ndarray, weights: np.ndarray, lines: np.ndarray, out: np.ndarray) -> None:
+    """Pool a square of vectors into `out` (cells, cells, channels). `lines` is scratch."""
+    _shrink(source, weights, lines)
+    for cell in range(len(weights)):
+        _shrink(lines[cell], weights, out[cell])
+
+
+@helper
+def _measure_contrast(image: np.ndarray, y: int, floor: float, sums: np.ndarray, scales: np.ndarray) -> None:
+    """Fill `scales` with 1 / sqrt(|p - mean p|^2 + floor) for the patches p of one row."""
+    sums[:] = 0
+    values, squares = sums[0], sums[1]
+    for row in range(y, y + PATCH):
+        pixels = image[row]
+        for x in range(len(pixels)):
+            values[x] += pixels[x]
+            squares[x] += pixels[x] * pixels[x]
+    for x in range(len(scales)):
+        total = energy = _ZERO
+        for j in range(PATCH):
+            total, energy = total + values[x + j], energy + squares[x + j]
+        spread_out = max(energy - total * total * np.float32(1 / PATCH**2), _ZERO)
+        scales[x] = np.float32(1) / np.sqrt(spread_out + floor)
+
+
+@helper
+def _activate(dots: np.ndarray, scales: np.ndarray, out: np.ndarray) -> None:
+    """Each unit answers to its prototype, and in a second channel to the prototype's negative."""
+    units, zero, threshold = dots.shape[1], splat(_ZERO), splat(THRESHOLD)
+    for x in range(len(scales)):
+        for k in range(0, units, LANES32):
+            similarity = load(dots, x * units + k) * spread(scales, x)
+            store(out, 2 * x * units + k, simd.maximum(similarity - threshold, zero))
+            store(out, (2 * x + 1) * units + k, simd.maximum(zero - similarity - threshold, zero))
+
+
+@kernel((reads(float32, 3), reads(float32, 3), float32, reads(float32, 2), reads(float32, 2)))
+def match(
+    images: np.ndarray, prototypes: np.ndarray, floor: float, down: np.ndarray, across: np.ndarray
+) -> np.ndarray:
+    """Layer one before its square root, (n, GRID, GRID, 2 units), for prototypes (PATCH, PATCH, units)."""
+    height, width, units = down.shape[1], across.shape[1], prototypes.shape[2]
+    out = np.zeros((len(images), GRID, GRID * 2 * units), np.float32)
+    starts = np.minimum(np.arange((width + 7) // 8 * 8), width - 1)
+    dots, activity = np.empty((len(starts), units), np.float32), np.empty(width * 2 * units, np.float32)
+    sums, scales = np.empty((2, images.shape[2]), np.float32), np.empty(width, np.float32)
+    line = np.empty((GRID, 2 * units), np.float32)
+    for i in range(len(images)):
+        for y in range(height):
+            _filter(images[i, y], starts, images.shape[2], prototypes, dots)
+            _measure_contrast(images[i], y, floor, sums, scales)
+            _activate(dots, scales, activity)
+            _shrink(activity, across, line)
+            for cell in range(GRID):
+                _add_scaled(line, 0, down[cell, y], out[i, cell])
+    return out.reshape(len(images), GRID, GRID, 2 * units)
+
+
+@kernel((reads(float32, 4), reads(float32, 2), int64, writes(float32, 2)))
+def summarise(grids: np.ndarray, weights: np.ndarray, start: int, out: np.ndarray) -> None:
+    """Write layer one on a coarser grid to `out`, from column `start`."""
+    cells, channels = len(weights), grids.shape[3]
+    lines = np.empty((cells, GRID * channels), np.float32)
+    for i in range(len(grids)):
+        target = out[i, start : start + cells * cells * channels]
+        _pool(grids[i], weights, lines, target.reshape(cells, cells, channels))
+        for j in range(0, len(target), LANES32):
+            store(target, j, simd.sqrt(load(target, j)))
+
+
+@kernel((reads(float32, 4), reads(float32, 3), reads(float32, 2), int64, writes(float32, 2)))
+def combine(grids: np.ndarray, mixers: np.ndarray, weights: np.ndarray, start: int, out: np.ndarray) -> None:
+    """Write layer two to `out`, from column `start`. `mixers` is (WINDOW, WINDOW * channels, filters)."""
+    cells, side, channels, filters = len(weights), weights.shape[1], grids.shape[3], mixers.shape[2]
+    windows = np.minimum(np.arange((side * side + 7) // 8 * 8), side * side - 1)
+    starts = (windows // side * GRID + windows % side) * channels
+    roots, responses = (
+        np.empty(GRID * GRID * channels, np.float32),
+        np.empty(len(starts) * filters, np.float32),
+    )
+    lines = np.empty((cells, side * filters), np.float32)
+    for i in range(len(grids)):
+        for j in range(0, len(roots), LANES32):
+            store(roots, j, simd.sqrt(load(grids, i * len(roots) + j)))
+        _filter(roots, starts, GRID * channels, mixers, responses)
+        for j in range(0, len(responses), LANES32):
+            store(responses, j, simd.absolute(load(responses, j)))
+        target = out[i, start : start + cells * cells * filters]
+        _pool(responses, weights, lines, target.reshape(cells, cells, filters))
