@@ -139,27 +139,27 @@ def _pool(source: np.ndarray, weights: np.ndarray, lines: np.ndarray, out: np.nd
 
 @helper
 def _measure_contrast(image: np.ndarray, y: int, floor: float, sums: np.ndarray, scales: np.ndarray) -> None:
-    """Fill `scales` with 1 / sqrt(|p - mean p|^2 + floor) for the patches p of one row."""
-    sums[:] = 0
-    values, squares = sums[0], sums[1]
-    for row in range(y, y + PATCH):
-        pixels = image[row]
-        for x in range(len(pixels)):
-            values[x] += pixels[x]
-            squares[x] += pixels[x] * pixels[x]
-    for x in range(len(scales)):
+    """Fill `scales` with 1 / sqrt(|p - mean p|^2 + floor) for the patches p of one row. `sums` is scratch."""
+    values, squares, zero = sums[0], sums[1], splat(_ZERO)
+    for x in range(image.shape[1]):
         total = energy = _ZERO
+        for row in range(PATCH):
+            pixel = image[np.uint64(y + row), x]
+            total, energy = total + pixel, energy + pixel * pixel
+        values[x], squares[x] = total, energy
+    for x in range(0, len(scales), LANES32):
+        totals = energies = zero
         for j in range(PATCH):
-            total, energy = total + values[x + j], energy + squares[x + j]
-        spread_out = max(energy - total * total * np.float32(1 / PATCH**2), _ZERO)
-        scales[x] = np.float32(1) / np.sqrt(spread_out + floor)
+            totals, energies = totals + load(values, x + j), energies + load(squares, x + j)
+        contrast = simd.maximum(energies - totals * totals * splat(np.float32(1 / PATCH**2)), zero)
+        store(scales, x, splat(np.float32(1)) / simd.sqrt(contrast + splat(floor)))
 
 
 @helper
 def _activate(dots: np.ndarray, scales: np.ndarray, out: np.ndarray) -> None:
     """Each unit answers to its prototype, and in a second channel to the prototype's negative."""
     units, zero, threshold = dots.shape[1], splat(_ZERO), splat(THRESHOLD)
-    for x in range(len(scales)):
+    for x in range(len(out) // (2 * units)):
         for k in range(0, units, LANES32):
             similarity = load(dots, x * units + k) * spread(scales, x)
             store(out, 2 * x * units + k, simd.maximum(similarity - threshold, zero))
@@ -172,20 +172,22 @@ def match(
 ) -> np.ndarray:
     """Layer one before its square root, (n, GRID, GRID, 2 units), for prototypes (PATCH, PATCH, units)."""
     height, width, units = down.shape[1], across.shape[1], prototypes.shape[2]
-    out = np.zeros((len(images), GRID, GRID * 2 * units), np.float32)
+    out = np.empty((len(images), GRID, GRID, 2 * units), np.float32)
     starts = np.minimum(np.arange((width + 7) // 8 * 8), width - 1)
     dots, activity = np.empty((len(starts), units), np.float32), np.empty(width * 2 * units, np.float32)
-    sums, scales = np.empty((2, images.shape[2]), np.float32), np.empty(width, np.float32)
-    line = np.empty((GRID, 2 * units), np.float32)
+    scales = np.empty((width + LANES32 - 1) // LANES32 * LANES32, np.float32)
+    sums, lines = np.zeros((2, len(scales) + PATCH), np.float32), np.empty((GRID, len(activity)), np.float32)
     for i in range(len(images)):
+        lines[:] = 0
         for y in range(height):
             _filter(images[i, y], starts, images.shape[2], prototypes, dots)
             _measure_contrast(images[i], y, floor, sums, scales)
             _activate(dots, scales, activity)
-            _shrink(activity, across, line)
             for cell in range(GRID):
-                _add_scaled(line, 0, down[cell, y], out[i, cell])
-    return out.reshape(len(images), GRID, GRID, 2 * units)
+                _add_scaled(activity, 0, down[cell, y], lines[cell])
+        for cell in range(GRID):
+            _shrink(lines[cell], across, out[i, cell])
+    return out
 
 
 @kernel((reads(float32, 4), reads(float32, 2), int64, writes(float32, 2)))

@@ -63,7 +63,6 @@ class PatchSOMClassifier(BalancedClassifier, FrameClassifier):
         """How many more frames the warm-up will take. At 0 the map is frozen."""
         return self._warm_up.room if self._warm_up else 0
 
-    @property
     def prototypes(self) -> np.ndarray:
         """The map's patches, (side, side, 5, 5)."""
         side, weights = PRESETS[self.preset].side, self._encoder.prototypes
@@ -111,7 +110,7 @@ class PatchSOMClassifier(BalancedClassifier, FrameClassifier):
     def _build(self, frame_format: Format) -> None:
         size = 4 * 4 * FRAMES * np.prod(frame_format.shape, dtype=float)  # the buffer and its working copies
         check_model_bytes(size, f"a warm-up at a resolution of {frame_format.height} x {frame_format.width}")
-        layout = self._layout_for(frame_format)
+        layout = Layout(PRESETS[self.preset], *frame_format)
         self._readout = self._new_readout(layout, 0)
         self._layout: Layout = layout
 
