@@ -20,7 +20,9 @@ COMMANDS = {
     "record": "write a stream to a recording",
     "replay": "run a scenario and write its report",
     "sweep": "run a scenario's grid of settings and seeds on many cores",
+    "fresh": "start untaught learners that share one encoder",
     "merge": "pool what several models were taught",
+    "shard": "learn a large source or many endpoints on many cores",
     "keys": "make the keys that protect a publisher on a network",
 }
 DEPLOYED = ("camera", "publish", "learn", "record")  # the commands that take a settings file

@@ -28,12 +28,15 @@ PUBLIC = {
     "Engine": "service.engine",
     "InputError": "core.errors",
     "Publisher": "wire.publisher",
+    "learn_shards": "fleet.sharding",
     "load": "service.recovery",
     "make_model": "learners.catalog",
+    "merge": "fleet.merging",
     "open_source": "sources.opening",
     "run_scenario": "replay.runner",
     "run_sweep": "replay.runner",
     "subscribe": "wire.subscriber",
+    "warm_up": "fleet.starting",
     "write_report": "views.report",
 }
 

@@ -7,15 +7,18 @@ whatever is still running.
 
 import logging
 import os
+import platform
 import signal
 import threading
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
-from streamlearn.core.errors import InputError, require
+from streamlearn.core.errors import InputError, check_whole, require
 
 Work = Callable[[Any, Any], Any]
 Outcomes = Generator[tuple[int, Any], None, None]
@@ -23,9 +26,25 @@ Executor = Callable[[Work, Any, Sequence[Any]], Outcomes]
 
 RETRIES = 3
 _ONE_THREAD = dict.fromkeys(("NUMBA_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
-_LOST = f"a run lost its worker {RETRIES + 1} times, perhaps for lack of memory; finished runs are kept"
+_LOST = f"a job lost its worker {RETRIES + 1} times, perhaps for lack of memory"
 _log = logging.getLogger("streamlearn")
 _shared: list[Any] = []  # in a worker process
+
+
+@contextmanager
+def chosen(workers: int | None, address: str | None) -> Iterator[tuple[Executor, int]]:
+    """The executor for a cluster, or for so many processes (by default one a core), and its jobs at once."""
+    from joblib import cpu_count
+
+    if address is not None:
+        if workers is not None:
+            raise InputError("give workers or a Ray address, not both: a cluster uses all its cores")
+        with _connection(address) as ray:
+            yield partial(cluster, address), max(1, int(ray.cluster_resources().get("CPU", 0)))
+        return
+    workers = cpu_count() if workers is None else workers
+    check_whole("workers", workers, high=1024)
+    yield partial(processes, workers) if workers > 1 else serial, workers
 
 
 def serial(work: Work, shared: Any, jobs: Sequence[Any]) -> Outcomes:
@@ -60,7 +79,7 @@ def processes(workers: int, work: Work, shared: Any, jobs: Sequence[Any]) -> Out
                     losses[index] += 1
                     if losses[index] > RETRIES:
                         raise ChildProcessError(_LOST)
-                    _log.warning("a worker was lost: its run starts again")
+                    _log.warning("a worker was lost: its job starts again")
                     waiting.append(index)
                     start()
                     continue
@@ -96,29 +115,55 @@ def _call(work: Work, job: Any) -> Any:
     return work(_shared[0], job)
 
 
-def cluster(address: str, work: Work, shared: Any, jobs: Sequence[Any]) -> Outcomes:
-    """One Ray task for each job. A connection that the caller has made already is used and left open."""
+@contextmanager
+def _connection(address: str) -> Iterator[Any]:
+    """Ray, connected. A connection that the caller has made already is used and left open."""
     ray = require("ray", "ray")
-    connected = ray.is_initialized()
-    if not connected:
-        try:
-            ray.init(address, logging_level=logging.ERROR)
-        except ValueError as error:
-            raise InputError(f"cannot use the Ray address {address!r}: {error}") from None
-    running: dict[Any, int] = {}
+    if ray.is_initialized():
+        yield ray
+        return
     try:
-        task, data = ray.remote(num_cpus=1, max_retries=RETRIES)(work), ray.put(shared)
-        running |= {task.remote(data, job): index for index, job in enumerate(jobs)}
-        while running:
-            [done], _ = ray.wait(list(running))
-            try:
-                yield running.pop(done), ray.get(done)
-            except ray.exceptions.RayTaskError as error:
-                raise (error.cause if isinstance(error.cause, InputError) else error) from None
-            except ray.exceptions.RayError as error:
-                raise ChildProcessError(f"{_LOST} ({type(error).__name__})") from error
+        ray.init(address, logging_level=logging.ERROR)
+    except (ValueError, ConnectionError) as error:
+        raise InputError(f"cannot use the Ray address {address!r}: {error}") from None
+    try:
+        yield ray
     finally:
-        for unfinished in running:
-            ray.cancel(unfinished, force=True)
-        if not connected:
-            ray.shutdown()
+        ray.shutdown()
+
+
+def cluster(address: str, work: Work, shared: Any, jobs: Sequence[Any]) -> Outcomes:
+    """One Ray task for each job, on one core."""
+    with _connection(address) as ray:
+        remote = ray.remote(num_cpus=1, max_retries=RETRIES, runtime_env={"env_vars": _ONE_THREAD})
+        task, data, code = remote(_on_node), ray.put(shared), _code()
+        running: dict[Any, int] = {}
+        try:
+            for index, job in enumerate(jobs):
+                running[task.remote(code, work, data, job)] = index
+            while running:
+                [done], _ = ray.wait(list(running))
+                try:
+                    yield running.pop(done), ray.get(done)
+                except ray.exceptions.RayTaskError as error:
+                    raise (error.cause if isinstance(error.cause, InputError) else error) from None
+                except ray.exceptions.RayError as error:
+                    raise ChildProcessError(f"{_LOST} ({type(error).__name__})") from error
+        finally:
+            for unfinished in running:
+                ray.cancel(unfinished, force=True)
+
+
+def _code() -> str:
+    from streamlearn.replay.versions import versions
+
+    return versions()["streamlearn code"]
+
+
+def _on_node(code: str, work: Work, shared: Any, job: Any) -> Any:
+    """Other code would give other features and other results, and nothing else would show it."""
+    if _code() != code:
+        raise InputError(
+            f"the node {platform.node()} has another streamlearn: install the same on every node"
+        )
+    return work(shared, job)

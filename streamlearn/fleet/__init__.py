@@ -1,0 +1,1 @@
+"""Many learners, one model: starting from one encoder, pooling, and learning in shards."""
