@@ -4,8 +4,7 @@ import inspect
 from importlib import import_module
 from typing import Any
 
-from streamlearn.core import archive
-from streamlearn.core.archive import State, StrPath
+from streamlearn.core.archive import State
 from streamlearn.core.errors import FormatError, InputError, check_choice
 from streamlearn.core.names import ESTIMATORS, MODELS
 
@@ -37,12 +36,3 @@ def restore(snapshot: State, **arguments: Any) -> Any:
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
         raise FormatError(f"the stored model is damaged ({type(error).__name__}: {error})") from error
     return model
-
-
-def load(path: StrPath, **arguments: Any) -> Any:
-    """The model in a saved file or a checkpoint."""
-    state = archive.read(path)
-    try:
-        return restore(state.get("model", {}), **arguments)
-    except InputError as error:
-        raise type(error)(f"{path}: {error}") from None

@@ -148,6 +148,9 @@ class RidgeClassifier(Classifier):
         self._readout.merge(other._readout, features, columns)
         for column, count in zip(columns, other._classes.counts, strict=True):
             self._classes.count(column, count)
+        for label in new:
+            if other._classes.columns[label] in other._classes.hidden:
+                self.hide_class(label)
         return self
 
     def _place_features(self, other: Self, classes: int) -> Iterable[int]:

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 from river import base
 
+import streamlearn
 from streamlearn.core import archive
 from streamlearn.core.archive import State, StrPath
 from streamlearn.core.errors import FormatError
@@ -36,11 +37,11 @@ class Stored(base.Estimator, ABC):
 
     @classmethod
     def load(cls, path: StrPath, **arguments: Any) -> Self:
-        """The estimator in a saved file or a checkpoint, which must be of this class."""
-        from streamlearn.learners.catalog import load
-
-        model = load(path, **arguments)
-        if not isinstance(model, cls):
+        """`streamlearn.load`, for a file that must hold this class."""
+        model = streamlearn.load(path, **arguments)
+        if not isinstance(
+            getattr(model, "model", model), cls
+        ):  # one that was saved with a crop comes wrapped
             raise FormatError(f"{path} holds a {type(model).__name__}, not a {cls.__name__}")
         return model
 
