@@ -4,13 +4,12 @@ import argparse
 import sys
 
 from streamlearn.cli.replay import add_scenario_arguments, show
+from streamlearn.cli.worker_options import add_worker_arguments
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_scenario_arguments(parser)
-    add = parser.add_mutually_exclusive_group().add_argument
-    add("--workers", type=int, metavar="N", help="how many processes run at once (default: one a core)")
-    add("--address", metavar="RAY_ADDRESS", help='run on this Ray cluster, such as "auto" or HOST:6379')
+    add_worker_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> None:

@@ -4,7 +4,6 @@ import logging
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, closing
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,7 @@ import numpy as np
 
 from streamlearn.core import archive
 from streamlearn.core.archive import State, StrPath
-from streamlearn.core.errors import FormatError, check_whole
+from streamlearn.core.errors import FormatError
 from streamlearn.evaluation.trace import UNSCORED, accuracy
 from streamlearn.learners.catalog import restore
 from streamlearn.replay import executors
@@ -71,14 +70,8 @@ def run_sweep(
     Each run is stored under `out` as it ends, and is not repeated while its settings, data and code stay
     the same.
     """
-    from joblib import cpu_count
-
-    workers = cpu_count() if workers is None else workers
-    check_whole("workers", workers, high=1024)
-    executor: executors.Executor = partial(executors.processes, workers) if workers > 1 else executors.serial
-    if address is not None:
-        executor = partial(executors.cluster, address)
-    return _Plan(scenario, data, download, False).carry_out(executor, out, out is not None, progress)
+    with executors.chosen(workers, address) as (executor, _):
+        return _Plan(scenario, data, download, False).carry_out(executor, out, out is not None, progress)
 
 
 class _Plan:
