@@ -5,7 +5,7 @@ score, the class's fit, is f = 1 - RSS / n. For a sample with scores s and lever
 
     value      s / (max(f - 2.5 (1 - f) min(h, 0.05), f / 2) + 0.01)
     distance   sqrt(ridge (h - 1 / samples))
-    novelty    hypot(distance / 0.35, max(0, 1 - max(s / (f + 0.01))) / 0.45)
+    novelty    hypot(distance / 0.38, max(0, 1 - max(s / (f + 0.01))) / 0.45)
 
 An example left out of the fit would score about (1 - f) h less, which is what the first line allows for.
 Features have unit length, so the distance is the part of a sample that no mix of the examples explains.
@@ -23,7 +23,7 @@ RIDGE = 0.01
 _OPTIMISM = 2.5
 _MOST_LEVERAGE = 0.05  # past this every class has few examples, and the allowance would only add noise
 _LEAST_FIT = 0.01  # so that a stray label among many equal frames does not take them over
-_FAR = 0.35
+_FAR = 0.38
 _WEAK = 0.45
 
 

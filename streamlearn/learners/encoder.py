@@ -90,6 +90,14 @@ class EncoderClassifier(BalancedClassifier):
         vars(twin).update(copy.deepcopy(vars(self), memo))
         return twin
 
+    def clone(self, new_params: dict[str, Any] | None = None, include_attributes: bool = False) -> Self:
+        """A learner with the same settings and the same encoder."""
+        if include_attributes:
+            twin = copy.deepcopy(self)
+            vars(twin).update(new_params or {})
+            return twin
+        return type(self)(**{"encoder": self.encoder, **self._arguments(), **(new_params or {})})
+
     def _embed(self, X: Samples) -> Iterator[Any]:
         if not self.batched:
             yield from map(self.encoder, X)
