@@ -36,7 +36,7 @@ MODELS = {
     "patch-som": {"preset": "small"},
     "siamese-base": {"batch": 4, "epochs": 1},
 }
-WEIGHTS = (20, 20, 1, 1)  # the last two are large, and so slow
+WEIGHTS = (50, 50, 1, 1)  # the last two are large, and so slow
 VALUES = (
     None,
     True,

@@ -5,7 +5,7 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 from streamlearn.core.errors import InputError
-from streamlearn.evaluation.progressive import Outcome, step
+from streamlearn.evaluation.progressive import Outcome, answer_block, step
 from streamlearn.frames import Answer, Label, plain_label
 from streamlearn.service.ledger import Ledger, remember
 from streamlearn.service.store import Store
@@ -84,13 +84,15 @@ class Intake:
     def _watch(self, frame: LiveFrame) -> Verdict:
         with self._store.changing(lesson=False) as ledger:
             wanted = getattr(ledger.model, "warm_up_left", 0)
-            answers, rejected = step(ledger.model, [frame.x], [None], ledger.score)
+            if frame.counts:
+                answers, rejected = step(ledger.model, [frame.x], [None], ledger.score)
+            else:  # it comes again with its label, and must not enter the warm-up out of turn
+                answers, rejected = answer_block(ledger.model, [frame.x])
             ledger.advance(
                 frame.stream, frame.position.frames, frame.position.lessons, frame.counts, frame.dropped
             )
             if rejected:
                 return Verdict(frame, refusal=rejected[0])
-            ledger.score.samples -= not frame.counts
             ledger.waiting.put((frame.stream, frame.number), answers.labels[0])
             if getattr(ledger.model, "warm_up_left", 0) != wanted:  # the frame has shaped the features
                 entry = self._store.entry("warmup", x=frame.x, camera=frame.name)

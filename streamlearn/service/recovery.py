@@ -1,5 +1,6 @@
 """From files back to a ledger: the checkpoint, then the journal's tail."""
 
+import inspect
 import logging
 import secrets
 from collections.abc import Iterator
@@ -46,7 +47,9 @@ class Wanted:
 
     def new(self) -> Any:
         if self.model is None or isinstance(self.model, str):
-            return make_model(self.model or DEFAULT_MODEL, **{"seed": 0} | self.arguments)
+            name = self.model or DEFAULT_MODEL
+            seeded = "seed" in inspect.signature(estimator_class(MODELS[name][0])).parameters
+            return make_model(name, **({"seed": 0} if seeded else {}) | self.arguments)
         return self.model
 
     def restore(self, snapshot: State, is_recipe: bool = False) -> Any:

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import streamlearn as sl
+from streamlearn.core.names import MODELS
 from streamlearn.service.journal import journal_path
 from streamlearn.service.recovery import rebuild
 from tests.service.support import as_after_a_crash, assert_same_scores, of_class, patch_som, until
@@ -42,6 +43,14 @@ def test_bad_input_changes_nothing(path, digits, x, y, cause):
         with pytest.raises(ValueError, match=cause):
             engine.teach(x, y)
         assert (engine.summary(), engine.answer(digits[0][1]), engine.store.journal.last_id) == before
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_every_model_can_be_named_and_reopened(path, digits, name):
+    for label in "ab":
+        with sl.Engine(path, name) as engine:
+            engine.teach(tuple(digits[0][:2]) if engine.model.pairs else digits[0][0], label)
+    assert sl.load(path).class_counts == {"a": 1, "b": 1}
 
 
 def test_a_burst_is_scored_by_the_model_as_it_was_before(path, digits):
