@@ -52,7 +52,8 @@ def run(args: argparse.Namespace) -> None:
         stack.enter_context(service)
         simulated = source if isinstance(source, SimulatedCamera) else None
         stack.enter_context(open_dashboard(service, args, simulated=simulated, note=note))
-        with _filming(source, publisher, service.stop), terminal.progress(service):
+        _log.info("Ctrl-C stops it, and the same command goes on from there")
+        with _filming(source, publisher, service.stop):
             service.run()
         summary = service.summary()
     _log.info("%s frames taught, kept in %s", f"{summary['learned']:,}", engine.path)

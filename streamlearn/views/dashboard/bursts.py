@@ -34,9 +34,9 @@ class Bursts:
     async def show(self, seen: Overview) -> None:
         self._labels = list(seen.examples)
         pages = max(1, -(-len(seen.bursts) // _PAGE))
-        put(self._pages, "max", pages)
-        self._pages.visible, self._pages.value = pages > 1, min(self._pages.value or 1, pages)
-        bursts = seen.bursts[::-1][(self._pages.value - 1) * _PAGE :][:_PAGE]
+        if pages != self._pages.max:
+            self._pages.max, self._pages.visible = pages, pages > 1
+        bursts = seen.bursts[::-1][((self._pages.value or 1) - 1) * _PAGE :][:_PAGE]
         wanted = {(burst.id, burst.label): burst for burst in bursts}
         new = [burst for key, burst in wanted.items() if key not in self._tiles]
         thumbnails = await asyncio.to_thread(_thumbnails, seen.engine, new) if new else {}

@@ -31,7 +31,7 @@ class Live:
         self._visit, self._holding = visit, holding
         self._frame: Sample | None = None
         self._sent: float | None = None  # when the picture that is on its way left
-        self._previewed = 0.0
+        self._previewed, self._taught = 0.0, False
         self._span: pictures.Span | None = None
         with card("live"):
             with box("screen") as self._screen:
@@ -78,7 +78,7 @@ class Live:
     def _scenes(self, camera: SimulatedCamera, note: str) -> None:
         with box("scenes"):
             text(note or "Point the simulated camera at:", "quiet")
-            self._scene = ui.toggle(
+            ui.toggle(
                 {scene: scene.removeprefix("simulated ") for scene in camera.scenes},
                 value=camera.scene,
                 on_change=lambda event: setattr(camera, "scene", event.value),
@@ -86,6 +86,7 @@ class Live:
 
     async def show(self, seen: Overview) -> None:
         engine, view = seen.engine, self._visit.choose(seen.cameras)
+        self._taught = any(seen.examples.values())
         self._absent.text = "" if view else self._without_camera(seen)
         self._crop.visible = self._uncut.visible = engine.crop is not None
         if engine.crop:
@@ -111,21 +112,15 @@ class Live:
         self._sent = None
 
     async def _tick(self) -> None:
-        if self._sent is not None:
-            if time.monotonic() - self._sent > _UNSEEN_SECONDS:
+        held, cameras = self._holding.held, self._visit.service.cameras()
+        if held:
+            full = all(view.held is None for view in cameras if view.name == held.camera)
+            unseen = self._sent is not None and time.monotonic() - self._sent > _UNSEEN_SECONDS
+            if (full or unseen) and held is self._holding.held:
                 await self._holding.release()
-            return
-        held = self._holding.held
-        cameras = self._visit.service.cameras()
-        if (
-            held
-            and held is self._holding.held
-            and all(v.held is None for v in cameras if v.name == held.camera)
-        ):
-            await self._holding.release()  # it reached the longest that a burst can be
         if (view := self._visit.choose(cameras)) is None:
             return
-        if view.frame is not None and view.frame is not self._frame:
+        if self._sent is None and view.frame is not None and view.frame is not self._frame:
             self._frame = view.frame
             picture, preview = await asyncio.to_thread(self._encode, view)
             if put(self._picture, "src", picture):
@@ -165,7 +160,9 @@ class Live:
         await self._change_crop(event.args)
 
     async def _change_crop(self, edges: list[float] | None) -> None:
-        done = "Saved with the model. Examples from before keep the view that they were taught with"
+        done = "The crop is saved with the model" if edges else "The learner sees the whole frame"
+        if self._taught:
+            done += ". Earlier examples keep their old view, so teach each class again"
         await self._visit.attempt(self._visit.service.engine.set_crop, edges, done=done)
 
 

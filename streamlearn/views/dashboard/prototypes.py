@@ -45,6 +45,4 @@ def _draw(engine: Engine) -> tuple[str | None, str]:
     except InputError:
         return None, "There are none until something is taught."
     picture = np.asarray(figure.axes[0].images[0].get_array())
-    return pictures.small(
-        picture, side=1024
-    ), "What each unit of the learner's map responds to."
+    return pictures.small(picture, side=1024), "What each unit of the learner's map responds to."

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import uvicorn
 from fastapi import FastAPI
-from nicegui import app, ui
+from nicegui import app, run, ui
 
 from streamlearn.core.errors import InputError, check_whole
 from streamlearn.service.loop import Service
@@ -49,6 +49,7 @@ def serving(
         ui.add_head_html(f"<script>{(_HERE / 'page.js').read_text(encoding='utf-8')}</script>")
         Page(service, simulated, note)
 
+    app.on_startup(_drop_process_pool)
     app.config.socket_io_js_transports = ["websocket"]
     ui.run_with(
         outer,
@@ -81,3 +82,10 @@ def serving(
         finally:
             server.should_exit = True
             thread.join(10)
+
+
+def _drop_process_pool() -> None:
+    """The page has no use for NiceGUI's, whose semaphores would be reported as leaked after a crash."""
+    if run.process_pool:
+        run.process_pool.shutdown()
+        run.process_pool = None

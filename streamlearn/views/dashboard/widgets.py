@@ -65,7 +65,8 @@ def put(element: ui.element, name: str, value: object) -> bool:
 
 
 def toast(message: object, trouble: bool = False) -> None:
-    ui.notify(shown(message), color="negative" if trouble else None, timeout=8000 if trouble else 2500)
+    words = shown(message)
+    ui.notify(words, color="negative" if trouble else None, timeout=1500 + 50 * len(words) + 4000 * trouble)
 
 
 async def ask(question: str, detail: str, verb: str, field: Callable[[], Any] | None = None) -> Any:
