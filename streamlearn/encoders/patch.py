@@ -33,7 +33,6 @@ class Preset(NamedTuple):
 
 
 class _Kind(NamedTuple):
-    noise: float  # patches with a standard deviation below this count as flat
     planes: int
     tone_bins: int
     tone_cells: int
@@ -43,9 +42,9 @@ class _Kind(NamedTuple):
 
 PRESETS = {"small": Preset(4, 3, 48, 3), "default": Preset(4, 4, 80, 3), "accurate": Preset(8, 4, 112, 4)}
 _KINDS = {
-    "grey": _Kind(0.02, 1, 8, 2, 0.15, 0.0),
-    "colour": _Kind(0.02, 3, 8, 2, 0.2, 1.4),
-    "depth": _Kind(0.01, 1, 16, 3, 0.6, 0.0),
+    "grey": _Kind(1, 8, 2, 0.15, 0.0),
+    "colour": _Kind(3, 8, 2, 0.2, 1.4),
+    "depth": _Kind(1, 16, 3, 0.6, 0.0),
 }
 _SHAPE_WEIGHT = 0.5**0.5  # of each layer
 _FAINT = 0.5  # a part much shorter than this is not scaled up to its full weight
@@ -57,7 +56,6 @@ class Layout:
 
     def __init__(self, preset: Preset, kind: str, height: int, width: int) -> None:
         self.kind = style = _KINDS[kind]
-        self.floor = (style.noise * PATCH) ** 2
         self.grid = pooling(height, GRID, 0.5), pooling(width, GRID, 0.5)
         self.first = pooling(GRID, preset.cells, 0.4, margin=0.3)
         self.second = pooling(GRID - WINDOW + 1, preset.filter_cells, 0.5)
@@ -113,9 +111,9 @@ class PatchEncoder:
         self._mixers = aligned_zeros((WINDOW, WINDOW * channels, preset.filters), np.float32)
         self._mixers[...] = (mixers / np.sqrt(np.square(mixers).sum(axis=(0, 1)))).reshape(self._mixers.shape)
 
-    def adapt(self, frames: np.ndarray, layout: Layout, rng: np.random.Generator) -> None:
+    def adapt(self, frames: np.ndarray, rng: np.random.Generator) -> None:
         """Train the map on the patches of prepared frames."""
-        patches = sample_patches(straighten(as_planes(frames)), layout.floor, rng)
+        patches = sample_patches(straighten(as_planes(frames)), rng)
         self.prototypes[...] = train_map(self._side, patches, rng)
 
     def encode(self, frames: np.ndarray, layout: Layout) -> np.ndarray:
@@ -132,7 +130,7 @@ class PatchEncoder:
 
     def _encode(self, planes: np.ndarray, layout: Layout, out: np.ndarray) -> None:
         parts, (first, second, tones, hues, end) = np.empty(out.shape, np.float32), layout.edges.tolist()
-        grids = match(straighten(planes), self.prototypes, layout.floor, *layout.grid)
+        grids = match(straighten(planes), self.prototypes, *layout.grid)
         summarise(grids, layout.first, first, parts)
         combine(grids, self._mixers, layout.second, second, parts)
         count_tones(planes, *layout.tones, layout.kind.tone_bins, tones, parts)

@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from streamlearn.encoders.patch_shapes import PATCH
+from streamlearn.encoders.patch_shapes import FLOOR, PATCH
 from streamlearn.encoders.som import Maps
 
 _PIXELS = PATCH * PATCH
@@ -30,15 +30,15 @@ def _drawn_patches(count: int, rng: np.random.Generator) -> np.ndarray:
     return np.tanh(2 * np.einsum("nk,kp->np", rng.standard_normal((count, len(terms)), np.float32), terms))
 
 
-def sample_patches(images: np.ndarray, floor: float, rng: np.random.Generator) -> np.ndarray:
-    """Random patches of (n, h, w) images, without those whose contrast is below `floor`."""
+def sample_patches(images: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Random patches of (n, h, w) images, without the flat ones."""
     windows = sliding_window_view(images, (PATCH, PATCH), axis=(1, 2))
     count = min(2 * _STEPS, _USES * windows[..., 0, 0].size)
     patches = windows[tuple(rng.integers(size, size=count) for size in windows.shape[:3])].reshape(
         -1, _PIXELS
     )
     centred = patches - patches.mean(axis=1, keepdims=True)
-    return centred[np.einsum("np,np->n", centred, centred) > floor]
+    return centred[np.einsum("np,np->n", centred, centred) > FLOOR]
 
 
 def _unit_rows(rows: np.ndarray) -> np.ndarray:

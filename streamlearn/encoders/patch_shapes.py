@@ -1,6 +1,6 @@
 """Kernels that describe the shapes in a frame by two layers of local filters.
 
-    similarity   s = w . p / sqrt(|p - mean p|^2 + floor)     for each 5 x 5 patch p and prototype w
+    similarity   s = w . p / sqrt(|p - mean p|^2 + FLOOR)     for each 5 x 5 patch p and prototype w
     layer one    a = sqrt(pool(max(0, s - 0.3))), and the same for -s, on a 9 x 9 grid
     features     sqrt(pool(a^2)) and pool(|m . a|), with m fixed random filters over 3 x 3 cells of the grid
 
@@ -20,7 +20,9 @@ from streamlearn.core.simd import LANES32, fma, load, splat, spread, store
 PATCH = 5
 GRID = 9
 WINDOW = 3
-THRESHOLD = np.float32(0.3)
+NOISE = 0.01  # a standard deviation below this is not contrast
+FLOOR = np.float32((NOISE * PATCH) ** 2)
+_THRESHOLD = np.float32(0.3)
 _MARGIN = PATCH // 2
 _ZERO = np.float32(0)
 
@@ -138,8 +140,8 @@ def _pool(source: np.ndarray, weights: np.ndarray, lines: np.ndarray, out: np.nd
 
 
 @helper
-def _measure_contrast(image: np.ndarray, y: int, floor: float, sums: np.ndarray, scales: np.ndarray) -> None:
-    """Fill `scales` with 1 / sqrt(|p - mean p|^2 + floor) for the patches p of one row. `sums` is scratch."""
+def _measure_contrast(image: np.ndarray, y: int, sums: np.ndarray, scales: np.ndarray) -> None:
+    """Fill `scales` with 1 / sqrt(|p - mean p|^2 + FLOOR) for the patches p of one row. `sums` is scratch."""
     values, squares, zero = sums[0], sums[1], splat(_ZERO)
     for x in range(image.shape[1]):
         total = energy = _ZERO
@@ -152,13 +154,13 @@ def _measure_contrast(image: np.ndarray, y: int, floor: float, sums: np.ndarray,
         for j in range(PATCH):
             totals, energies = totals + load(values, x + j), energies + load(squares, x + j)
         contrast = simd.maximum(energies - totals * totals * splat(np.float32(1 / PATCH**2)), zero)
-        store(scales, x, splat(np.float32(1)) / simd.sqrt(contrast + splat(floor)))
+        store(scales, x, splat(np.float32(1)) / simd.sqrt(contrast + splat(FLOOR)))
 
 
 @helper
 def _activate(dots: np.ndarray, scales: np.ndarray, out: np.ndarray) -> None:
     """Each unit answers to its prototype, and in a second channel to the prototype's negative."""
-    units, zero, threshold = dots.shape[1], splat(_ZERO), splat(THRESHOLD)
+    units, zero, threshold = dots.shape[1], splat(_ZERO), splat(_THRESHOLD)
     for x in range(len(out) // (2 * units)):
         for k in range(0, units, LANES32):
             similarity = load(dots, x * units + k) * spread(scales, x)
@@ -166,10 +168,8 @@ def _activate(dots: np.ndarray, scales: np.ndarray, out: np.ndarray) -> None:
             store(out, (2 * x + 1) * units + k, simd.maximum(zero - similarity - threshold, zero))
 
 
-@kernel((reads(float32, 3), reads(float32, 3), float32, reads(float32, 2), reads(float32, 2)))
-def match(
-    images: np.ndarray, prototypes: np.ndarray, floor: float, down: np.ndarray, across: np.ndarray
-) -> np.ndarray:
+@kernel((reads(float32, 3), reads(float32, 3), reads(float32, 2), reads(float32, 2)))
+def match(images: np.ndarray, prototypes: np.ndarray, down: np.ndarray, across: np.ndarray) -> np.ndarray:
     """Layer one before its square root, (n, GRID, GRID, 2 units), for prototypes (PATCH, PATCH, units)."""
     height, width, units = down.shape[1], across.shape[1], prototypes.shape[2]
     out = np.empty((len(images), GRID, GRID, 2 * units), np.float32)
@@ -181,7 +181,7 @@ def match(
         lines[:] = 0
         for y in range(height):
             _filter(images[i, y], starts, images.shape[2], prototypes, dots)
-            _measure_contrast(images[i], y, floor, sums, scales)
+            _measure_contrast(images[i], y, sums, scales)
             _activate(dots, scales, activity)
             for cell in range(GRID):
                 _add_scaled(activity, 0, down[cell, y], lines[cell])

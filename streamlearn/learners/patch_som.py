@@ -73,7 +73,8 @@ class PatchSOMClassifier(BalancedClassifier, FrameClassifier):
         X = as_samples(X)
         if not len(X):
             return np.zeros((0, self._layout.features if self.format else 0))
-        return self._encoder.encode(self._inputs(X, X[0]), self._layout_for(self._format_for(X[0])))
+        layout = Layout(PRESETS[self.preset], *self._format_for(X[0]))
+        return self._encoder.encode(self._inputs(X, X[0]), layout)
 
     def observe_many(self, X: Samples) -> None:
         """Offer unlabelled frames to the warm-up. It skips blank and repeated ones, which change nothing."""
@@ -83,7 +84,7 @@ class PatchSOMClassifier(BalancedClassifier, FrameClassifier):
         self._check_block(X)
         for x in X:
             frames = self._inputs([x], x)
-            if is_fresh(frames[0], self._warm_up.frames, self._layout_for(self._format_for(x)).kind.noise):
+            if is_fresh(frames[0], self._warm_up.frames):
                 self._grow(x, len(self._classes))
                 self._warm_up.add(frames, [UNLABELLED])
                 if not self._warm_up.room:
@@ -95,14 +96,11 @@ class PatchSOMClassifier(BalancedClassifier, FrameClassifier):
         warm_up, self._warm_up = self._warm_up, None
         if warm_up is None or not warm_up.frames:
             return
-        varied = warm_up.varied(self._layout.kind.noise)
+        varied = warm_up.varied()
         if len(varied):
-            self._encoder.adapt(varied, self._layout, np.random.default_rng(self._map_seed))
+            self._encoder.adapt(varied, np.random.default_rng(self._map_seed))
             self._readout, self._last = self._new_readout(self._layout, self._readout.outputs), None
             super()._learn(*warm_up.examples(), False)
-
-    def _layout_for(self, frame_format: Format) -> Layout:
-        return self._layout if self.format else Layout(PRESETS[self.preset], *frame_format)
 
     def _new_readout(self, layout: Layout, classes: int) -> RLS:
         return RLS(layout.features, self.ridge, forgetting=self.forgetting, outputs=classes)

@@ -4,17 +4,18 @@ import numpy as np
 
 from streamlearn.core.archive import State, fill
 from streamlearn.core.errors import FormatError, InputError, check_whole
+from streamlearn.encoders.patch_shapes import NOISE
 
 FRAMES = 48
 UNLABELLED = -1
 _LARGEST = 11.0  # no prepared frame holds more
 
 
-def is_fresh(frame: np.ndarray, earlier: list[np.ndarray], noise: float) -> bool:
+def is_fresh(frame: np.ndarray, earlier: list[np.ndarray]) -> bool:
     """Whether a frame is more than noise away from a blank one, and from each earlier one."""
-    if frame.std(axis=(0, 1)).max() <= noise:
+    if frame.std(axis=(0, 1)).max() <= NOISE:
         return False
-    return all(np.square(frame - other).mean() > noise**2 for other in reversed(earlier))
+    return all(np.square(frame - other).mean() > NOISE**2 for other in reversed(earlier))
 
 
 class WarmUp:
@@ -44,11 +45,11 @@ class WarmUp:
             del rest.frames[places[-1]], rest.columns[places[-1]]
         return rest
 
-    def varied(self, noise: float) -> np.ndarray:
+    def varied(self) -> np.ndarray:
         """The frames that are neither blank nor repeats, stacked."""
         kept: list[np.ndarray] = []
         for frame in self.frames:
-            if is_fresh(frame, kept[-1:], noise):
+            if is_fresh(frame, kept[-1:]):
                 kept.append(frame)
         return np.array(kept)
 

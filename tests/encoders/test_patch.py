@@ -45,7 +45,7 @@ def plain_features(frame, weights, layout):
             difference = frame @ axis / (frame.sum(axis=2) + 0.05)
             planes.append(0.5 + 0.5625 * difference / (np.abs(difference) + 0.25))
     patches = sliding_window_view(np.pad(upright(planes[0]), 2, mode="edge"), (5, 5))
-    contrast = np.sqrt(25 * patches.var(axis=(2, 3)) + layout.floor)
+    contrast = np.sqrt(25 * (patches.var(axis=(2, 3)) + 0.01**2))
     similarity = np.tensordot(patches, weights["prototypes"], 2) / contrast[..., None]
     grid = pooled(np.maximum(np.concatenate([similarity, -similarity], axis=2) - 0.3, 0), *layout.grid)
     windows = sliding_window_view(np.sqrt(grid), (3, 3), axis=(0, 1)).transpose(0, 1, 3, 4, 2)
@@ -113,7 +113,7 @@ def test_pooling_averages_and_leaves_no_pixel_out(length):
 def test_the_map_learns_the_streams_patches_and_stays_general():
     rng = np.random.default_rng(0)
     checks = (np.indices((8, 20, 20))[1:].sum(axis=0) % 2).astype(np.float32)
-    patches = sample_patches(checks, 0.01, rng)
+    patches = sample_patches(checks, rng)
     drawn, trained = (train_map(4, seen, rng).reshape(25, 16) for seen in (None, patches))
 
     def best_match(prototypes, patch):

@@ -165,12 +165,15 @@ def test_a_refused_undo_changes_nothing():
         assert equal_trees(model.snapshot(), before)
 
 
-def test_forgetting_follows_a_label_whose_meaning_changes():
-    model, ones, zeros = small(forgetting=0.97), X[y == 1], X[y == 0]
-    both = np.stack([ones[:200], zeros[:200]], axis=1).reshape(-1, 28, 28)
-    model.learn_many(both[:300], ["a", "b"] * 150)
-    model.learn_many(both[300:], ["b", "a"] * 50)
-    assert model.predict_many(ones[-30:]) == ["b"] * 30
+def test_only_forgetting_follows_a_label_whose_meaning_changes():
+    ones, zeros = X[y == 1], X[y == 0]
+    both = np.stack([ones[:300], zeros[:300]], axis=1).reshape(-1, 28, 28)
+    shares = []
+    for model in (small(forgetting=0.97), small()):
+        model.learn_many(both, ["a", "b"] * 200 + ["b", "a"] * 100)
+        shares.append(model.predict_many(ones[-30:]).count("b") / 30)
+    assert shares[0] == 1
+    assert shares[1] < 0.5
 
 
 def test_siblings_merge_into_the_learner_that_saw_everything_in_any_order():
