@@ -48,7 +48,7 @@ def run(args: argparse.Namespace) -> None:
             engine = stack.enter_context(open_engine(args, [identity]))
             publisher = stack.enter_context(Publisher("tcp://127.0.0.1:*", name=name))
             service = Service(publisher.endpoint, engine, drift=True)
-        stack.enter_context(terminal.on_signal(service.stop))
+        stack.enter_context(terminal.on_signal(source.close))
         stack.enter_context(service)
         simulated = source if isinstance(source, SimulatedCamera) else None
         stack.enter_context(open_dashboard(service, args, simulated=simulated, note=note))
@@ -96,12 +96,13 @@ def _identify(source: Any, given: str, args: argparse.Namespace) -> tuple[str, s
 
 @contextmanager
 def _filming(source: Any, publisher: Any, ended: Callable[[], object]) -> Iterator[None]:
-    """Send a camera's frames from a thread. If the camera fails, so does the block."""
+    """Send a camera's frames from a thread, then call `ended`. If the camera fails, so does the block."""
 
     def film() -> None:
         try:
             for x, y, taken in source.captures():
                 publisher.send(x, y, time=taken)
+            publisher.flush(10)  # frames with a --label are still on their way
         finally:
             ended()
 

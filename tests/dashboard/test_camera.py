@@ -76,6 +76,25 @@ simulated.render = broken
     assert "streamlearn: the cable is on fire" in (tmp_path / "log").read_text()
 
 
+def test_ctrl_c_delivers_every_labelled_frame(tmp_path):
+    path = tmp_path / "model.npz"
+    prelude = """
+import os, signal
+from streamlearn.wire.publisher import Publisher
+send = Publisher.send
+def counting(*arguments, **options):
+    print(number := send(*arguments, **options), flush=True)
+    if number == 20: os.kill(os.getpid(), signal.SIGINT)
+Publisher.send = counting
+"""
+    with running(
+        tmp_path, "camera", "simulated-camera", "--label", "desk", "--checkpoint", path, prelude=prelude
+    ) as run:
+        sent = len(run.stdout.readlines())
+        assert run.wait() == 0
+    assert sl.load(path).class_counts == {"desk": sent}
+
+
 def test_a_folder_of_colour_pictures_loops_without_teaching_its_own_labels(page, tmp_path):
     (tmp_path / "shots" / "noise").mkdir(parents=True)
     for number, picture in enumerate(np.random.default_rng(0).integers(0, 256, (3, 90, 40, 3), np.uint8)):

@@ -97,20 +97,26 @@ def test_a_hold_belongs_to_its_tab_and_ends_when_that_closes(context, url):
     expect(watcher.locator(".tile").first.locator("img")).to_be_visible()
 
 
-def test_a_tab_that_draws_nothing_is_sent_nothing_and_holds_nothing(page, tmp_path):
+def test_a_hold_ends_at_its_limit_and_in_a_tab_that_draws_nothing(page, tmp_path):
     pictures = []
     page.on("websocket", lambda s: s.on("framereceived", lambda data: pictures.append("image/jpeg" in data)))
-    with (
-        camera(scene("desk")) as feed,
-        running(tmp_path, "learn", feed.endpoint, *SMALL, prelude="live._UNSEEN_SECONDS = 1") as run,
-    ):
+    limits = "cameras.MAX_HOLD_FRAMES, live._UNSEEN_SECONDS = 6, 1"
+    frames = scene("desk")
+    with camera(frames) as feed, running(tmp_path, "learn", feed.endpoint, *SMALL, prelude=limits) as run:
         visit(page, run.url)
         add_class(page, "desk")
         with one_more_burst(page):
             press(page, "desk")
-            until_held(page, 1)
+        page.mouse.up()
+
+        feed.show([])  # so that the limit on frames is not reached again
+        expect(page.locator(".answer")).to_have_text("No signal")
+        with one_more_burst(page):
+            press(page, "desk")
+            until_held(page, 0)
             page.evaluate("() => { requestAnimationFrame = () => {} }")  # as in a hidden tab
-            page.locator(".tile").wait_for()
-            sent, processed = sum(pictures), page.locator(".processed").inner_text()
-            expect(page.locator(".processed")).not_to_have_text(processed)
-            assert sum(pictures) == sent
+            feed.send(scene("stairs")[0])
+        sent, processed = sum(pictures), page.locator(".processed").inner_text()
+        feed.show(frames)
+        expect(page.locator(".processed")).not_to_have_text(processed)
+        assert sum(pictures) == sent

@@ -54,6 +54,7 @@
   on("click", (event) => event.target.closest("[data-crop]") && setCropping(!root.classList.contains("cropping")));
   on("keydown", (event) => event.key === "Escape" && setCropping(false));
   on("pointerdown", (event) => event.target.closest(".cropping .screen") && (corner = place(event)));
+  on("pointercancel", () => corner && setCropping(true));
   on("pointermove", (event) => corner && drag(event));
   on("pointerup", (event) => {
     if (!corner) return;

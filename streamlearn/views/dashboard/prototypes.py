@@ -14,6 +14,7 @@ from streamlearn.views.dashboard.visit import Visit
 from streamlearn.views.dashboard.widgets import box, card, put, text
 
 _REDRAW_SECONDS = 5.0
+_SMALLEST = 180  # pixels, towards which a small map is magnified
 
 
 class Prototypes:
@@ -45,4 +46,7 @@ def _draw(engine: Engine) -> tuple[str | None, str]:
     except InputError:
         return None, "There are none until something is taught."
     picture = np.asarray(figure.axes[0].images[0].get_array())
-    return pictures.small(picture, side=1024), "What each unit of the learner's map responds to."
+    zoom = max(1, _SMALLEST // picture.shape[1])
+    return pictures.small(
+        picture.repeat(zoom, 0).repeat(zoom, 1), side=1024
+    ), "What each unit of the learner's map responds to."
