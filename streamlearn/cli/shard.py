@@ -21,9 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--from", dest="start", metavar="FILE", help="go on from this saved model or checkpoint")
     add_model_choice(parser.add_argument_group("the learner").add_argument)
     add_worker_arguments(parser)
-    add(
-        "--shards", type=int, metavar="N", help="(default: one for each worker, but none under 5,000 samples)"
-    )
+    add("--shards", type=int, metavar="N", help="how many parts (default: of 5,000 to 100,000 samples)")
     add(
         "--bind",
         default="tcp://127.0.0.1:*",

@@ -72,6 +72,11 @@ class _Merger:
         for path in self._paths:
             ledger, base = files.read(path, self._wanted), None
             if files.examples(ledger.model):
+                if getattr(ledger.model, "warm_up_left", 0) and len(self._paths) > 1:
+                    raise InputError(
+                        f"{path} is still warming up an encoder of its own, so it cannot be merged: start "
+                        "every learner from the output of one `streamlearn fresh`"
+                    )
                 self._crops[path] = ledger.crop
                 try:
                     if total is None:

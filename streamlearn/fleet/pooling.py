@@ -81,7 +81,7 @@ class Total:
             for column, taught in zip(columns, base._classes.counts, strict=True):
                 classes.count(column, -taught)
         features = self.model._place_features(base, self.model._readout.outputs)
-        lineage.take_away(self.model._readout, base._readout, list(features), columns)
+        self.model._readout.take_away(base._readout, features, columns)
 
     def finish(self) -> Any:
         """The model. A class that one learner removed stays if others have taught it more."""

@@ -1,6 +1,7 @@
 """Learning finite streams in shards: warm up once, learn the rest on many cores, and add the parts up."""
 
 import logging
+import math
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
@@ -26,6 +27,7 @@ from streamlearn.wire.sockets import check_endpoint
 
 BIND = "tcp://127.0.0.1:*"
 _LEAST = 5000  # samples in a shard that repay a worker's start and the merge
+_MOST = 100_000  # and that a lost worker may take with it
 _MOST_PUBLISHERS = 16
 _log = logging.getLogger("streamlearn")
 
@@ -55,7 +57,7 @@ def learn_shards(
         endpoints: Publishers of finite streams, in place of a source.
         start: A saved model or checkpoint to go on from. Streams that it has learned are not learned again.
         out: A new file for the result.
-        shards: How many parts to make. By default one for each worker, but none under 5,000 samples.
+        shards: How many parts to make. By default the workers share them evenly, at 5,000 to 100,000 samples each.
         workers: How many processes learn at once; by default one for each core.
         address: The Ray cluster that learns, in place of this machine's cores.
         keys, open: One of them is needed beyond loopback. Each node reads its own keys, at this path.
@@ -93,7 +95,8 @@ def learn_shards(
             rest.append(piece._replace(start=_warm(teacher, blocks, piece.start)))
             remember(ledger.lossless, piece.stream, Position(piece.stop))
         left = sum(piece.stop - piece.start for piece in rest)
-        if jobs := list(divide(rest, shards or max(1, min(workers, left // _LEAST)))):
+        shards = shards or max(1, min(workers * math.ceil(left / workers / _MOST), left // _LEAST))
+        if jobs := list(divide(rest, shards)):
             alone = len(jobs) == 1 and address is None
             _gather(teacher, executors.serial if alone else executor, jobs, access, progress or max)
     if teacher.rejected:

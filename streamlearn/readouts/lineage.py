@@ -7,25 +7,22 @@ to them. It also adds the stamp's negative, which says that the pool's classes a
 import hashlib
 import json
 
-import numpy as np
-
-from streamlearn.core.errors import InputError
 from streamlearn.readouts.marks import EMPTY
 from streamlearn.readouts.rls import RLS
 
 
 def tokens(readout: RLS) -> set[int]:
     """One or more for each stream and pool whose samples are in the readout."""
-    return {token for token in readout._openings if token >= 0}
+    return {token for token in readout.openings if token >= 0}
 
 
 def stamps(readout: RLS) -> set[int]:
     """The pools that the readout has grown from."""
-    return {-token for token in readout._openings if token < 0}
+    return {-token for token in readout.openings if token < 0}
 
 
 def set_lineage(readout: RLS, new_tokens: set[int], new_stamps: set[int]) -> None:
-    readout._openings = new_tokens | new_stamps | {-stamp for stamp in new_stamps}
+    readout.openings = new_tokens | new_stamps | {-stamp for stamp in new_stamps}
 
 
 def token_of(readout: RLS, *names: object) -> int:
@@ -41,24 +38,7 @@ def named_token(*names: object) -> int:
 
 def share_samples(a: RLS, b: RLS, base: RLS | None) -> bool:
     """Whether there are signs of a sample in both that is not in `base`."""
-    meet = (a._sketch == b._sketch) & (a._sketch != EMPTY)
+    meet = (a.sketch == b.sketch) & (a.sketch != EMPTY)
     if base is None:
         return bool(tokens(a) & tokens(b) or meet.any())
-    return bool(tokens(a) & tokens(b) - tokens(base) or (meet & (a._sketch != base._sketch)).any())
-
-
-def take_away(readout: RLS, part: RLS, features: list[int], outputs: list[int]) -> None:
-    """Undo `readout.merge(part, features, outputs)`, by taking the rows of the part's factor back."""
-    part = part._folded()
-    R, Z = part._dense()
-    X, Y = np.zeros((len(R), readout.features)), np.zeros((len(R), readout.outputs))
-    X[:, features], Y[:, outputs] = R[:, 1:], Z
-    readout._fold()
-    mass = readout._totals[1].copy()
-    readout._penalise(features, readout.ridge)  # the part's factor takes the penalty with it
-    readout._run(readout._plain_jobs(R[:, 0] * readout.fit_intercept, X, Y), -1.0)
-    if not np.isfinite(readout._factor).all():
-        raise InputError("it no longer holds the samples of the pool that it started from")
-    readout._totals[1] = mass
-    readout._totals[:, outputs] -= part._totals
-    readout.samples -= part.samples
+    return bool(tokens(a) & tokens(b) - tokens(base) or (meet & (a.sketch != base.sketch)).any())

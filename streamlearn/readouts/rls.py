@@ -97,8 +97,8 @@ class RLS:
         self.period = max(1, round(0.2 / (1 - forgetting))) if forgetting < 1 else 0
         self._allocate(features, outputs)
         self.samples = 0
-        self._sketch = np.full(SLOTS, EMPTY)
-        self._openings: set[int] = set()  # the first row of this stream, and of each that was merged in
+        self.sketch = np.full(SLOTS, EMPTY)
+        self.openings: set[int] = set()  # the first row of this stream, and of each that was merged in
 
     def _allocate(self, features: int, outputs: int) -> None:
         """Start over with no rows. Column 0 is the intercept's, and spare columns fill the last tiles."""
@@ -173,7 +173,7 @@ class RLS:
         elif count:
             check_values(X, Y)
             if not self.samples:
-                self._openings = {int(row_hash(np.append(X[0], Y[0].sum())))}
+                self.openings = {int(row_hash(np.append(X[0], Y[0].sum())))}
             start = 0
             while start < count:
                 stop = min(count, start + self.period - self.samples % self.period) if self.period else count
@@ -199,30 +199,44 @@ class RLS:
         after._run(after._jobs(X, Y), -1.0)
         if not np.isfinite(after._factor).all():
             raise InputError("this sample cannot be undone: it was not learned")
-        mark(after._sketch, _means(X), False)
+        mark(after.sketch, _means(X), False)
         after.samples -= len(X)
         vars(self).update(vars(after))
 
     def shares_samples(self, other: "RLS") -> bool:
         """Whether both began with the same sample, or their sketches show one in common."""
-        sketches_meet = (self._sketch == other._sketch) & (self._sketch != EMPTY)
-        return bool(self._openings & other._openings or sketches_meet.any())
+        sketches_meet = (self.sketch == other.sketch) & (self.sketch != EMPTY)
+        return bool(self.openings & other.openings or sketches_meet.any())
 
     def merge(self, other: "RLS", features: Iterable[int], outputs: Iterable[int]) -> None:
         """Add the samples of a readout with equal settings, given where its features and outputs are here."""
-        features, outputs, theirs = list(features), list(outputs), other._folded()
+        features = list(features)
+        self._add(other, features, list(outputs), 1)
+        self._penalise(features, -self.ridge)  # each factor held the penalty once
+        self.sketch = np.minimum(self.sketch, other.sketch)
+        self.openings = self.openings | other.openings
+
+    def take_away(self, part: "RLS", features: Iterable[int], outputs: Iterable[int]) -> None:
+        """Take out one copy of a readout's samples, which merging has brought in twice."""
+        features = list(features)
+        self._fold()
+        self._penalise(features, self.ridge)  # the part's factor takes the penalty with it
+        self._add(part, features, list(outputs), -1)
+        if not np.isfinite(self._factor).all():
+            raise InputError("it no longer holds the samples that it started from")
+
+    def _add(self, other: "RLS", features: list[int], outputs: list[int], sign: int) -> None:
+        """Learn or unlearn the rows of another's factor, which stand for its samples and its penalty."""
+        theirs = other._folded()
         R, Z = theirs._dense()
         X, Y = np.zeros((len(R), self.features)), np.zeros((len(R), self.outputs))
         X[:, features], Y[:, outputs] = R[:, 1:], Z
         self._fold()
         mass = self._totals[1].copy()
-        self._run(self._plain_jobs(R[:, 0] * self.fit_intercept, X, Y), 1.0)
-        self._penalise(features, -self.ridge)  # each factor held the penalty once
+        self._run(self._plain_jobs(R[:, 0] * self.fit_intercept, X, Y), float(sign))
         self._totals[1] = mass
-        self._totals[:, outputs] += theirs._totals
-        self.samples += other.samples
-        self._sketch = np.minimum(self._sketch, other._sketch)
-        self._openings = self._openings | other._openings
+        self._totals[:, outputs] += sign * theirs._totals
+        self.samples += sign * other.samples
 
     def solution(self) -> tuple[np.ndarray, np.ndarray]:
         """The weights (features, outputs) and the intercept (outputs,)."""
@@ -238,7 +252,7 @@ class RLS:
 
     def _step(self, X: np.ndarray, Y: np.ndarray, out: np.ndarray | None) -> None:
         if not held.step(
-            self._factor, self._held_x, self._held_y, self._white, self._lower, self._totals, self._sketch,
+            self._factor, self._held_x, self._held_y, self._white, self._lower, self._totals, self.sketch,
             self._cursor, X, Y, out,
         ):  # fmt: skip
             raise _refuse_values()
@@ -263,7 +277,7 @@ class RLS:
             return
         self._fold()
         means = _means(X)
-        mark(self._sketch, means, True)
+        mark(self.sketch, means, True)
         if out is None:
             self._run(self._jobs(X, Y), 1.0)
             return
@@ -369,8 +383,8 @@ class RLS:
             "held_y": self._held_y[:count].copy(),
             "totals": self._totals.copy(),
             "samples": self.samples,
-            "sketch": self._sketch.copy(),
-            "openings": sorted(self._openings),
+            "sketch": self.sketch.copy(),
+            "openings": sorted(self.openings),
         }
 
     def set_state(self, state: State) -> None:
@@ -387,8 +401,8 @@ class RLS:
         exchange(self._factor, self._tiles, arrays["triangle"], arrays["targets"], False)
         self._step(arrays["held_x"], arrays["held_y"], np.empty((count, 3 * self.outputs + 1)))
         fill(self._totals, state["totals"])
-        fill(self._sketch, state["sketch"])
-        self.samples, self._openings = state["samples"], {int(digest) for digest in state["openings"]}
+        fill(self.sketch, state["sketch"])
+        self.samples, self.openings = state["samples"], {int(digest) for digest in state["openings"]}
 
 
 def _means(X: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 import itertools
 import shutil
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -130,14 +131,14 @@ def test_a_stream_is_not_learned_again_from_the_pool(camera, blank, digits, chec
         check(learn("pool"), 60)
 
 
-def test_removed_classes_stay_removed(camera):
-    with sl.Engine(camera("a", 0, 40)) as engine:
-        engine.save()
-    sl.merge("a", "taught")
+def test_a_removed_class_stays_removed_beside_another_cameras_of_that_name(camera, digits):
+    y = digits[1]
+    sl.merge(camera("a", 0, 40), "taught")
     with sl.Engine("taught") as engine:  # its journal has none of the examples, so they can only be hidden
         engine.remove_class(1)
-    merged = sl.merge([camera("b", 40, 41), "taught"], "pool")
-    assert set(merged.classes) <= set(range(10)) and merged.class_counts.get(1, 0) <= 1
+    merged = sl.merge([camera("b", 40, 60), "taught"], "pool")
+    kept = [label for label in y[:40] if label != 1] + y[40:60]
+    assert {label: merged.class_counts[label] for label in merged.classes} == Counter(kept)
 
 
 @pytest.mark.parametrize("order", [["a", "b", "pool"], ["pool", "b", "a"]])
@@ -244,3 +245,49 @@ def test_warming_up_on_little_on_a_camera_and_for_pairs(digits):
     start = sl.warm_up(X[:5], sl.ReservoirPairClassifier(units=20))
     a, b = taught(start.fresh(), [(X[0], X[1])], ["a"]), taught(start.fresh(), [(X[2], X[3])], ["b"])
     assert a.merge(b).class_counts == {"a": 1, "b": 1}
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_any_history_is_counted_once_or_refused(seed):
+    """Cameras start, are taught and are pooled at random. `held` has the examples that each file should hold."""
+    rng = np.random.default_rng(seed)
+    X, y = rng.random((200, 2, 3, 3)), rng.integers(0, 6, 200).tolist()
+    start, numbers = sl.warm_up(X[:1, 0], sl.ReservoirPairClassifier(units=8)), itertools.count()
+    held, cameras, pools, repeats = {}, [], [], 0
+    for name in map(str, range(14)):
+        if len(cameras) < 3 or rng.random() < 0.5:
+            origin = rng.choice(pools[-2:]) if pools and rng.random() < 0.8 else None
+            shutil.copy(origin, name) if origin else start.save(name)
+            held[name] = set(held.get(origin, ()))
+            cameras.append(name)
+            for camera in {name, rng.choice(cameras)}:
+                with sl.Engine(camera) as engine:
+                    engine.teach(X[number := next(numbers)], y[number])
+                held[camera].add(number)
+            continue
+        for _ in range(10):
+            inputs = [
+                *(c for c in cameras[-4:] if rng.random() < 0.6),
+                *(p for p in pools if rng.random() < 0.7),
+            ]
+            try:
+                model = sl.merge(rng.permutation(inputs), name)
+            except sl.InputError:
+                assert not inputs or any(held[a] & held[b] for a, b in itertools.combinations(inputs, 2))
+                continue
+            held[name] = set().union(*map(held.get, inputs))
+            repeats += sum(len(held[path]) for path in inputs) - len(held[name])
+            union = sorted(held[name])
+            assert_same(model, taught(start.fresh(), X[union], [y[number] for number in union]), X[-5:])
+            pools.append(name)
+            break
+    assert repeats  # or else no merge had a common pool to count once
+
+
+def test_sites_that_went_on_from_one_pool_are_pooled_in_turn(camera, check):
+    sl.merge(camera("first", 0, 10), "pool")
+    for site, start in (("north", 10), ("south", 20)):
+        cameras = [camera(f"{site}-{at}", at, at + 5, "pool") for at in (start, start + 5)]
+        sl.merge(["pool", *cameras], site)
+    sl.merge(["north", "south", "pool"], "all")
+    check("all", 30)
