@@ -1,6 +1,7 @@
 """`streamlearn demo`: both kinds of learner, fed by real publishers."""
 
 import argparse
+import os
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -18,6 +19,8 @@ _LESSONS = (
         "digits --pairs relations --limit 1000",
     ),
 )
+# On a first run, a second core compiles into the cache the kernels that this process comes to last.
+_COMPILE_AHEAD = "import streamlearn.frames.prepare, streamlearn.readouts.rls, streamlearn.learners.reservoir"
 _NEXT = """
 Each sample was predicted before it was learned, so these accuracies include the untrained start.
 
@@ -34,7 +37,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     with terminal.notes(), ExitStack() as stack:
-        publishers = [stack.enter_context(_publisher(source)) for _, _, source in _LESSONS]
+        publish = "-m streamlearn publish {} --bind tcp://127.0.0.1:*"
+        publishers = [
+            stack.enter_context(_python(*publish.format(source).split())) for *_, source in _LESSONS
+        ]
+        if (os.cpu_count() or 1) > 1:
+            stack.enter_context(_python("-c", _COMPILE_AHEAD))
         for (title, model, source), publisher in zip(_LESSONS, publishers, strict=True):
             assert publisher.stdout is not None
             if not (serving := publisher.stdout.readline().split()):
@@ -58,9 +66,8 @@ def run(args: argparse.Namespace) -> None:
 
 
 @contextmanager
-def _publisher(source: str) -> Iterator[subprocess.Popen[str]]:
-    command = [sys.executable, "-m", "streamlearn", "publish", *source.split(), "--bind", "tcp://127.0.0.1:*"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+def _python(*arguments: str) -> Iterator[subprocess.Popen[str]]:
+    with subprocess.Popen([sys.executable, *arguments], stdout=subprocess.PIPE, text=True) as process:
         try:
             yield process
         finally:

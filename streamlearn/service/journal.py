@@ -56,12 +56,17 @@ class Journal(Recording):
 
     def tail(self, applied: int) -> Iterator[Entry]:
         """The entries after `applied`."""
+        self._check_kept(applied)
+        yield from self.entries(applied + 1)
+        self._check_kept(applied)  # a running learner may have pruned them meanwhile
+
+    def _check_kept(self, applied: int) -> None:
         if applied < self.pruned:
             raise FormatError(
                 f"{self.path} no longer holds entries {applied + 1:,} to {self.pruned:,}, which its "
-                "checkpoint lacks. Put the newest checkpoint back, or move the journal away"
+                "checkpoint lacks. Try again if a learner is running; if not, put the newest checkpoint back"
+                " or move the journal away"
             )
-        return self.entries(applied + 1)
 
     def frames(self, burst: Burst) -> list[Sample]:
         frames = [entry.x for entry in self.entries(burst=burst.id) if entry.x is not None]
