@@ -54,9 +54,9 @@ def _slant(plane: np.ndarray) -> tuple[float, float]:
             line, line_x, line_xx = line + edge, line_x + edge * x, line_xx + edge * (x * x)
         mass, sum_x, sum_xx = mass + line, sum_x + line_x, sum_xx + line_xx
         sum_y, sum_xy, sum_yy = sum_y + line * y, sum_xy + line_x * y, sum_yy + line * y * y
-    x, y = sum_x / mass, sum_y / mass
-    wide, tall = sum_xx / mass - x * x + 1e-6, sum_yy / mass - y * y + 1e-6
-    return (sum_xy / mass - x * y) / tall * min(1.0, tall / wide) ** 2, y
+    mean_x, mean_y = sum_x / mass, sum_y / mass
+    wide, tall = sum_xx / mass - mean_x * mean_x + 1e-6, sum_yy / mass - mean_y * mean_y + 1e-6
+    return (sum_xy / mass - mean_x * mean_y) / tall * min(1.0, tall / wide) ** 2, mean_y
 
 
 @kernel((reads(float32, 4),))

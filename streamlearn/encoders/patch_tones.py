@@ -3,6 +3,8 @@
 Each is a soft histogram, in which a pixel is shared between the nearest bins. The features are its square roots.
 """
 
+from typing import Any
+
 import numpy as np
 from numba import float32, int64
 
@@ -15,7 +17,7 @@ _PALE = np.float32(0.25)  # most real colours are paler than this, so they get m
 
 
 @inline
-def _stretch(difference: float) -> float:
+def _stretch(difference: np.float32) -> np.float32:
     return _HALF + np.float32(0.5625) * difference / (abs(difference) + _PALE)
 
 
@@ -36,7 +38,7 @@ def split_colour(frames: np.ndarray) -> np.ndarray:
 
 
 @inline
-def _place(value: float, bins: int) -> tuple[np.uint32, float]:
+def _place(value: Any, bins: int) -> tuple[np.uint32, np.float32]:
     """The bin below a value from 0 to 1, and the share that goes to the bin above."""
     position = min(max(value, _ZERO), _ONE) * np.float32(bins - 1)
     below = np.uint32(min(position, np.float32(bins - 2)))

@@ -83,6 +83,10 @@ class EncoderClassifier(BalancedClassifier):
         self.batched = batched
         self._recent: tuple[Hashable, np.ndarray] | None = None
 
+    @classmethod
+    def _unit_test_params(cls) -> Iterator[dict[str, Any]]:
+        yield {"encoder": np.ravel}
+
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         """Copies share the encoder, which may be large or hold a device."""
         memo[id(self.encoder)] = self.encoder

@@ -124,7 +124,9 @@ class PatchSOMClassifier(BalancedClassifier, FrameClassifier):
         if not self._warm_up.room:
             self.end_warm_up()
         late = super()._learn(inputs[room:], columns[room:], score) if len(inputs) > room else None
-        return Scores(*map(np.concatenate, zip(early, late, strict=True))) if early and late else early
+        if early is None or late is None:
+            return early
+        return Scores(*(np.concatenate(halves) for halves in zip(early, late, strict=True)))
 
     def _unlearn(self, inputs: np.ndarray, columns: np.ndarray) -> None:
         rest = self._warm_up and self._warm_up.without(inputs, columns.tolist())
