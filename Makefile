@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test lint check-wheel benchmark
 
 demo: .venv/installed
 	$(BIN)/streamlearn demo
@@ -14,6 +14,9 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+check-wheel: .venv/installed-dev
+	PYTHON=$(PYTHON) .ci/check-wheel
 
 benchmark: .venv/installed-dev
 	$(BIN)/python -m benchmarks.speed

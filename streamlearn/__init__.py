@@ -8,8 +8,36 @@ from typing import TYPE_CHECKING, Any
 
 from streamlearn.core.names import PUBLIC
 
-if TYPE_CHECKING:
-    pass
+if TYPE_CHECKING:  # the same names, for editors and type checkers
+    from streamlearn.baselines.cnn import CNNClassifier as CNNClassifier
+    from streamlearn.baselines.means import NearestMeanClassifier as NearestMeanClassifier
+    from streamlearn.baselines.means import StreamingLDAClassifier as StreamingLDAClassifier
+    from streamlearn.baselines.module import TorchClassifier as TorchClassifier
+    from streamlearn.baselines.second_image import SecondImageClassifier as SecondImageClassifier
+    from streamlearn.baselines.siamese import SiameseClassifier as SiameseClassifier
+    from streamlearn.baselines.thresholds import PixelThresholdClassifier as PixelThresholdClassifier
+    from streamlearn.core.errors import InputError as InputError
+    from streamlearn.fleet.merging import merge as merge
+    from streamlearn.fleet.sharding import learn_shards as learn_shards
+    from streamlearn.fleet.starting import warm_up as warm_up
+    from streamlearn.frames import Answer as Answer
+    from streamlearn.frames import Depth as Depth
+    from streamlearn.learners.catalog import make_model as make_model
+    from streamlearn.learners.deep_som import DeepSOMClassifier as DeepSOMClassifier
+    from streamlearn.learners.encoder import EncoderClassifier as EncoderClassifier
+    from streamlearn.learners.patch_som import PatchSOMClassifier as PatchSOMClassifier
+    from streamlearn.learners.reservoir import ReservoirPairClassifier as ReservoirPairClassifier
+    from streamlearn.learners.rls import RLSClassifier as RLSClassifier
+    from streamlearn.learners.rls import RLSRegressor as RLSRegressor
+    from streamlearn.learners.som import SOM as SOM
+    from streamlearn.replay.runner import run_scenario as run_scenario
+    from streamlearn.replay.runner import run_sweep as run_sweep
+    from streamlearn.service.engine import Engine as Engine
+    from streamlearn.service.recovery import load as load
+    from streamlearn.sources.opening import open_source as open_source
+    from streamlearn.views.report import write_report as write_report
+    from streamlearn.wire.publisher import Publisher as Publisher
+    from streamlearn.wire.subscriber import subscribe as subscribe
 
 __all__ = sorted(PUBLIC)
 

@@ -14,6 +14,7 @@ import streamlearn as sl
 from benchmarks.speed import plain
 from benchmarks.speed.timing import Contender, product_rate, race, reading_time, summary, table
 from streamlearn.sources.pairs import RELATIONS, make_pairs
+from tests.encoders.test_patch import plain_features
 
 
 class Work(NamedTuple):
@@ -103,6 +104,28 @@ def reservoirs(digits) -> Iterator[Work]:
     )
 
 
+def patch_som(digits) -> Work:
+    X, y, _ = digits.read(0, 4000)
+    ours = sl.PatchSOMClassifier(seed=0)
+    ours.learn_many(X[:160], y[:160])
+    X, y, layout, weights = X[160:], y[160:], ours._layout, ours._encoder.get_state()
+    dicts = [dict(enumerate((x.ravel() / 255).tolist())) for x in X[:200]]
+    softmax = linear_model.SoftmaxRegression()
+    for x, label in zip(dicts[:50], y, strict=False):
+        softmax.learn_one(x, label)
+
+    def plain_step(rls, x, label):
+        rls.step(plain_features(x[..., None] / 255, weights, layout)[None], np.arange(10) == label)
+
+    return Work(
+        "Patch SOM",
+        both_ways(copies(ours), X, y),
+        {"river": each(lambda: softmax, predict_then_learn, dicts, y[:200])},
+        each(lambda: plain.RLS(layout.features, 10), plain_step, X[:100], y[:100]),
+        3 * layout.features**2 / product_rate(np.float64),
+    )
+
+
 def regressor(features) -> Work:
     rng, count, few = np.random.default_rng(0), min(9600, 2_000_000 // features), 4 + 100_000 // features**2
     X, y = rng.random((count, features)), rng.random(count).tolist()
@@ -141,6 +164,7 @@ def works(digits, only) -> Iterator[Work]:
     makers = {
         "deep-som": lambda: [deep_som(digits)],
         "reservoir": lambda: reservoirs(digits),
+        "patch-som": lambda: [patch_som(digits)],
         "rls": lambda: map(regressor, (10, 30, 100, 500, 2000)),
     }
     for name, make in makers.items():

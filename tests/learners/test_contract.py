@@ -5,7 +5,6 @@ import gc
 import pickle
 import weakref
 from collections.abc import Callable
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +14,6 @@ from river import base, checks, compose, drift, ensemble, evaluate, metrics
 import streamlearn as sl
 from streamlearn.learners.ridge import equal_trees
 
-FIXTURES = Path(__file__).parents[1] / "fixtures" / "models"
 NAMES = ["a", 7, True, "ünï code"]
 
 
@@ -75,6 +73,8 @@ CLASSIFIERS = {
     "deep-som": Case(deep(field_map=3), grey),
     "deep-som-overlapping": Case(deep(field_map=3, field_stride=4), colour),
     "flat-som": Case(deep(field_map=None), depth),
+    "patch-som": Case(lambda: sl.PatchSOMClassifier("small", seed=1), colour),
+    "patch-som-depth": Case(lambda: sl.PatchSOMClassifier("small", seed=1), depth),
     "reservoir-single": Case(reservoir("single"), pair(grey)),
     "reservoir-dual": Case(reservoir("dual", ridge=1.0), pair(depth)),
     "reservoir-forgetting": Case(reservoir("dual", ridge=1.0, forgetting=0.99), pair(colour)),
