@@ -1,5 +1,7 @@
 import gc
 import threading
+import weakref
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -222,15 +224,18 @@ def test_an_interrupted_change_is_never_saved(path, digits, monkeypatch):
         assert engine.examples() == {"a": 2}
 
 
-def test_a_dropped_engine_lets_go_of_its_files_and_thread(path, digits):
-    before = set(threading.enumerate())
-    for count in range(1, 6):
-        engine = sl.Engine(path, "deep-som")
+def test_dropped_engines_let_go_of_their_models_files_and_threads(path, digits):
+    threads, models = set(threading.enumerate()), []
+    for count in range(1, 201):
+        engine = sl.Engine(path, "deep-som", arguments={"top_map": 4})
         engine.teach(digits[0][0], "a")
         assert engine.examples() == {"a": count}
+        models.append(weakref.ref(engine.model))
         del engine
     gc.collect()
-    until(lambda: set(threading.enumerate()) <= before)
+    assert not any(model() for model in models)
+    assert not [file for file in Path("/proc/self/fd").iterdir() if path.name in file.resolve().name]
+    until(lambda: set(threading.enumerate()) <= threads)
 
 
 def test_an_encoder_that_no_file_can_hold_comes_from_the_model_given(path, digits):
