@@ -40,7 +40,7 @@ class _Kind(NamedTuple):
     hue_weight: float
 
 
-PRESETS = {"small": Preset(4, 3, 48, 3), "default": Preset(4, 4, 80, 3), "accurate": Preset(8, 4, 112, 4)}
+PRESETS = {"small": Preset(4, 3, 48, 3), "default": Preset(4, 4, 80, 3), "accurate": Preset(8, 3, 176, 4)}
 _KINDS = {
     "grey": _Kind(1, 8, 2, 0.15, 0.0),
     "colour": _Kind(3, 8, 2, 0.2, 1.4),

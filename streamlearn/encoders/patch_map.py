@@ -54,9 +54,9 @@ def train_map(side: int, patches: np.ndarray | None, rng: np.random.Generator) -
         np.zeros((0, _PIXELS), np.float32) if patches is None else patches[: int(_STEPS * (1 - _DRAWN_SHARE))]
     )
     rows = rng.permutation(np.concatenate([seen, _drawn_patches(_STEPS - len(seen), rng)]))
-    rows = _unit_rows(rows @ _sharpener())
+    rows = _unit_rows(np.einsum("np,pq->nq", rows, _sharpener()))  # BLAS rounds by its thread count
     # A unit also answers to its negative, so the map need only cover half of the sphere.
-    rows[rows @ rng.standard_normal(_PIXELS, np.float32) < 0] *= -1
+    rows[np.einsum("np,p->n", rows, rng.standard_normal(_PIXELS, np.float32)) < 0] *= -1
     som = Maps(np.arange(_PIXELS)[None], side, _STEPS, rng, rates=(0.3, 0.02), radii=(1.0, 0.2))
     som.prototypes = rows[None, : side * side]
     som.run(rows, learn=True)

@@ -126,7 +126,7 @@ class PatchSOMClassifier(BalancedClassifier, FrameClassifier):
         late = super()._learn(inputs[room:], columns[room:], score) if len(inputs) > room else None
         if early is None or late is None:
             return early
-        return Scores(*(np.concatenate(halves) for halves in zip(early, late, strict=True)))
+        return Scores(np.vstack([early.values, late.values]), np.r_[early.novelty, late.novelty])
 
     def _unlearn(self, inputs: np.ndarray, columns: np.ndarray) -> None:
         rest = self._warm_up and self._warm_up.without(inputs, columns.tolist())
