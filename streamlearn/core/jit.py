@@ -30,23 +30,20 @@ def writes(dtype: Any, ndim: int = 1) -> Any:
 
 
 @cache
-def _edition(folder: Path) -> str:
-    """A checksum of all that a package's kernels may call. numba itself watches a kernel's own file alone."""
-    here = Path(__file__)
-    sources = [path.read_bytes() for path in (here.with_name("simd.py"), *sorted(folder.glob("*.py")))]
-    compiled = b"".join(source for source in sources if b"core.jit import" in source)
-    return (
-        f"{zlib.crc32(here.read_bytes() + compiled + os.environ.get(VECTOR_BYTES_VARIABLE, '').encode()):08x}"
-    )
+def _edition() -> str:
+    """A checksum of all that a kernel may call. numba itself watches only the kernel's own file."""
+    package = Path(__file__).parents[1]
+    folders = ("core", "encoders", "frames", "learners", "readouts")
+    sources = [path.read_bytes() for folder in folders for path in sorted((package / folder).glob("*.py"))]
+    compiled = b"".join(source for source in sources if b"core.jit import" in source)  # this file too
+    return f"{zlib.crc32(compiled + os.environ.get(VECTOR_BYTES_VARIABLE, '').encode()):08x}"
 
 
 def kernel(*signatures: tuple[Any, ...]) -> Callable[[Callable[..., Any]], Any]:
     """Compile a function now, once for each tuple of argument types."""
 
     def compile_now(function: Callable[..., Any]) -> Any:
-        function.__qualname__ += (
-            f"_{_edition(Path(function.__code__.co_filename).parent)}"  # names the cache file
-        )
+        function.__qualname__ += f"_{_edition()}"  # which names its cache file
         try:
             return numba.njit(list(signatures), cache=True, **_OPTIONS)(function)
         except RuntimeError:  # neither the install nor the user's cache folder can be written

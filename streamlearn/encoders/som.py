@@ -101,6 +101,16 @@ def _dots(
 ) -> None:
     """w.x for the units from `start` to `stop`."""
     size, zero = weights.shape[1], splat(np.float32(0))
+    while start + 10 * LANES32 <= stop:  # two tiles at a time use the whole of each cache line
+        left, right = _tile(0, 5 * LANES32), _tile(5 * LANES32, 10 * LANES32)
+        first = second = (zero, zero, zero, zero, zero)
+        for k in range(len(lit)):
+            value, at = spread(x, lit[k]), lit[k] * size + start
+            first = _axpy(value, _get(weights, at, left), first)
+            second = _axpy(value, _get(weights, at, right), second)
+        _put(dots[start:], left, first)
+        _put(dots[start:], right, second)
+        start += 10 * LANES32
     for u in range(start, stop, 5 * LANES32):
         tile, sums = _tile(u, stop), (zero, zero, zero, zero, zero)
         for k in range(len(lit)):
@@ -123,7 +133,7 @@ def _dots_of_two(weights: np.ndarray, x: np.ndarray, dots: np.ndarray) -> None:
 
 
 @helper
-def _respond(x: np.ndarray, dots: np.ndarray, units: np.ndarray, clock: np.ndarray, out: np.ndarray) -> None:
+def _activate(x: np.ndarray, dots: np.ndarray, units: np.ndarray, clock: np.ndarray, out: np.ndarray) -> None:
     """Find the winner by D = |w|^2 - 2 w.x + |x|^2, and write activities, or D for a map that has no width."""
     distance, real = units[_DISTANCE], units[_REAL]
     zero = squares = splat(np.float32(0))
@@ -211,18 +221,20 @@ def _adapt(weights: np.ndarray, x: np.ndarray, units: np.ndarray, clock: np.ndar
     return start, stop
 
 
-# A set of maps: weights (maps, inputs, units), x (maps, 2, inputs), units (maps, 4, units) and clocks.
-_MAPS = (writes(float32, 3), writes(float32, 3), writes(float32, 3), writes(float64, 2))
+# A set of maps: weights (maps, inputs, units), x (maps, 2, inputs), units (maps, 4, units), clocks and fields.
+MAPS = (writes(float32, 3), writes(float32, 3), writes(float32, 3), writes(float64, 2), writes(int32, 2))
 
 
-@kernel(_MAPS)
-def _adapt_all(weights: np.ndarray, inputs: np.ndarray, units: np.ndarray, clocks: np.ndarray) -> None:
+@helper
+def learn_last(maps: Any) -> None:
+    """Learn the lone row that a set of maps has just responded to."""
+    weights, inputs, units, clocks, _ = maps
     for m in range(len(weights)):
         _adapt(weights[m], inputs[m, 0], units[m], clocks[m])
 
 
-@kernel((*_MAPS, reads(int32, 2), reads(float32, 2), boolean, writes(float32, 2)))
-def _run(
+@kernel((*MAPS, reads(float32, 2), boolean, writes(float32, 2)))
+def respond(
     weights: np.ndarray,
     inputs: np.ndarray,
     units: np.ndarray,
@@ -251,13 +263,13 @@ def _run(
             for k in range(1 + two):
                 if k or not two:
                     _dots(w, x[k], lit[k, :count], dots[k], start if k else 0, stop if k else size)
-                _respond(x[k], dots[k], own, clock, out[i, m * size :])
+                _activate(x[k], dots[k], own, clock, out[i, m * size :])
                 if learn:
                     start, stop = _adapt(w, x[k], own, clock)
                 i += 1
 
 
-@kernel(_MAPS[:3])
+@kernel(MAPS[:3])
 def _take_norms(weights: np.ndarray, inputs: np.ndarray, units: np.ndarray) -> None:
     for m in range(len(weights)):
         units[m, _PULL] = 0
@@ -296,7 +308,7 @@ class Maps:
         self._units[:, _REAL, : side * side] = 1
         settings = [side, decay_samples, width, patience, *rates, radii[0] or side / 2, radii[1], 0, 0, 0, 0]
         self._clocks = np.tile(np.array(settings, np.float64), (count, 1))
-        self.response = aligned_zeros((1, self.outputs), np.float32)
+        self.arrays = self._weights, self._inputs, self._units, self._clocks, self._fields
         self.prototypes = rng.uniform(-0.001, 0.001, (count, side * side, self.inputs))
 
     @property
@@ -327,24 +339,14 @@ class Maps:
         """The responses to the float32 rows of X. With `learn`, each row is learned after its response."""
         out = np.empty((len(X), self.outputs), np.float32)
         if learn or len(X) < 128:
-            _run(self._weights, self._inputs, self._units, self._clocks, self._fields, X, learn, out)
+            respond(*self.arrays, X, learn, out)
             return out
 
         def part(start: int, stop: int) -> None:
-            scratch = map(copy.copy, (self._inputs, self._units, self._clocks))
-            _run(self._weights, *scratch, self._fields, X[start:stop], False, out[start:stop])
+            respond(self._weights, *map(copy.copy, self.arrays[1:]), X[start:stop], False, out[start:stop])
 
         share(part, len(X), 64)
         return out
-
-    def respond(self, row: np.ndarray) -> np.ndarray:
-        """`run` for one row (1, n), into a buffer that the next call overwrites."""
-        _run(self._weights, self._inputs, self._units, self._clocks, self._fields, row, False, self.response)
-        return self.response
-
-    def learn_last(self) -> None:
-        """Learn the row that was just given to `respond`."""
-        _adapt_all(self._weights, self._inputs, self._units, self._clocks)
 
     def u_matrix(self) -> np.ndarray:
         """(maps, side, side): each unit's mean distance to the units beside, above and below it."""

@@ -13,6 +13,7 @@ from streamlearn.core.threads import relay
 from streamlearn.encoders.som import Maps
 from streamlearn.frames import Samples
 from streamlearn.frames.prepare import Format, Resolution
+from streamlearn.learners import deep_step
 from streamlearn.learners.classifier import Scores, as_samples
 from streamlearn.learners.framed import FrameClassifier
 from streamlearn.readouts import sgd
@@ -121,6 +122,10 @@ class DeepSOMClassifier(FrameClassifier):
         wider = aligned_zeros((classes, self._weights.shape[1]), np.float32)
         wider[: len(self._weights)] = self._weights
         self._weights, self._scores, self._in_hand = wider, np.zeros((1, classes), np.float32), None
+        first, top = self._layers[0], self._layers[-1]
+        fields = [array[:0] for array in top.arrays] if first is top else first.arrays
+        activities = (aligned_zeros((1, layer.outputs), np.float32) for layer in (first, top))
+        self._arrays = (*fields, *top.arrays, wider, *activities, self._scores)
 
     def _activities(self, inputs: np.ndarray) -> np.ndarray:
         self._in_hand, values = None, inputs.reshape(len(inputs), -1)
@@ -137,10 +142,7 @@ class DeepSOMClassifier(FrameClassifier):
 
     def _respond(self, inputs: np.ndarray, key: object) -> np.ndarray:
         """Score one sample and keep it in hand, so that learning it next repeats none of the work."""
-        values = inputs.reshape(1, -1)
-        for layer in self._layers:
-            values = layer.respond(values)
-        sgd.run(self._weights, values, _UNLABELLED, 0.0, self._scores)
+        deep_step.score(self._arrays, inputs)
         self._in_hand = key
         return self._scores
 
@@ -156,10 +158,9 @@ class DeepSOMClassifier(FrameClassifier):
         return self._take_in_hand(x)[0]
 
     def _learn_known(self, x: Any, column: int) -> None:
-        scores, self._in_hand = self._take_in_hand(x), None
-        for layer in self._layers:
-            layer.learn_last()
-        sgd.descend(self._weights, layer.response, column, self.learning_rate, scores)
+        self._take_in_hand(x)
+        self._in_hand = None
+        deep_step.learn(self._arrays, column, self.learning_rate)
 
     def _learn(self, inputs: np.ndarray, columns: np.ndarray, score: bool) -> Scores | None:
         """No layer depends on the one above it, so the first can run a job ahead, on a thread of its own."""

@@ -42,10 +42,8 @@ def test_each_step_matches_the_plain_rule(side, inputs):
 def test_a_block_gives_the_same_bits_as_single_rows(side):
     X = np.random.default_rng(2).random((701, 30), np.float32)
     block = maps_of(side, 30, 300)
-    single, rows = copy.deepcopy(block), []
-    for x in X:
-        rows.append(single.respond(x[None]).copy())
-        single.learn_last()
+    single = copy.deepcopy(block)
+    rows = [single.run(x[None], learn=True) for x in X]
     np.testing.assert_array_equal(block.run(X, learn=True), np.concatenate(rows))
     np.testing.assert_array_equal(block.prototypes, single.prototypes)
     np.testing.assert_array_equal(block.run(X), [single.run(x[None])[0] for x in X])

@@ -1,0 +1,43 @@
+"""Models saved by release 0.1 must open whole in every later one. The files are never written again."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import streamlearn as sl
+from streamlearn.core.names import ESTIMATORS
+
+FOLDER = Path(__file__).parents[1] / "fixtures" / "models-v1"
+SAID = json.loads((FOLDER / "answers.json").read_text())
+
+
+def samples(name, count, start=0):
+    """Plain arithmetic, so that no library's random numbers can change them."""
+    waves = np.sin(np.arange(start, start + count)[:, None] * 1.7 + np.arange(128) ** 2 * 0.37)
+    y = np.arange(start, start + count) % 2
+    X = (0.5 + 0.2 * waves + 0.3 * (y[:, None] - 0.5) * np.cos(np.arange(128))).reshape(count, 2, 8, 8)
+    if name in ("RLSClassifier", "RLSRegressor"):
+        return [{f"f{i}": value for i, value in enumerate(x[0, 0])} for x in X], y.tolist()
+    paired = name.startswith(("Reservoir", "Siamese", "Pixel", "Second"))
+    return (X if paired else X[:, 0]), y.tolist()
+
+
+def answers(model, X):
+    if hasattr(model, "score_many"):
+        return [list(scores.values()) for scores in model.score_many(X)]
+    return model.predict_many(X)
+
+
+def test_each_estimator_has_one():
+    assert set(SAID) == set(ESTIMATORS) - {"TorchClassifier"}  # which needs its user's module
+
+
+@pytest.mark.parametrize("name", SAID)
+def test_a_stored_model_answers_as_it_did_and_learns_on(name):
+    model = sl.load(FOLDER / f"{name}.npz", **({"encoder": np.ravel} if name == "EncoderClassifier" else {}))
+    X, y = samples(name, 6, start=100)
+    np.testing.assert_allclose(answers(model, X), SAID[name]["stored"], rtol=1e-3, atol=1e-4)
+    model.learn_many(*((X, y) if model._supervised else (X,)))
+    np.testing.assert_allclose(answers(model, X), SAID[name]["after"], rtol=1e-3, atol=1e-4)
