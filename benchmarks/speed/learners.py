@@ -1,6 +1,5 @@
 """Our learners beside their peers. "One" is predict_one then learn_one; "block" is predict_learn_many."""
 
-import copy
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -13,6 +12,7 @@ from river import linear_model
 import streamlearn as sl
 from benchmarks.speed import plain
 from benchmarks.speed.timing import Contender, product_rate, race, reading_time, summary, table
+from streamlearn.learners.catalog import restore
 from streamlearn.sources.pairs import RELATIONS, make_pairs
 from tests.encoders.test_patch import plain_features
 
@@ -42,7 +42,7 @@ def both_ways(start, X, y) -> dict[str, Contender]:
 
 
 def copies(model):
-    return lambda: copy.deepcopy(model)
+    return lambda: restore(model.snapshot())
 
 
 def minisom_maps():

@@ -10,6 +10,7 @@ from importlib import import_module
 
 from streamlearn.cli.settings import add_config
 from streamlearn.core.errors import InputError, MissingExtraError
+from streamlearn.core.text import printable
 
 COMMANDS = {
     "demo": "train two learners over real sockets on the bundled digits",
@@ -53,8 +54,3 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
                 add_config(command, argv[1:])
             command.set_defaults(run=module.run)
     return parser.parse_args(argv)
-
-
-def printable(value: object) -> str:
-    """Text with its control characters spelled out, so that a label or a name cannot drive the terminal."""
-    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in str(value))

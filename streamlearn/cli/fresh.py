@@ -3,10 +3,11 @@
 import argparse
 from pathlib import Path
 
-from streamlearn.cli import printable, terminal
+from streamlearn.cli import terminal
 from streamlearn.cli.model_options import add_model_choice, model_arguments
 from streamlearn.cli.source_options import add_source_arguments, source_from
 from streamlearn.core.errors import InputError
+from streamlearn.core.text import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -2,7 +2,7 @@
 
 import argparse
 
-from streamlearn.cli import printable
+from streamlearn.core.text import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

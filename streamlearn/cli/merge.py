@@ -4,7 +4,8 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from streamlearn.cli import printable, terminal
+from streamlearn.cli import terminal
+from streamlearn.core.text import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -3,9 +3,9 @@
 import argparse
 import signal
 
-from streamlearn.cli import printable
 from streamlearn.cli.source_options import add_source_arguments, source_from
 from streamlearn.cli.wire_options import add_access_arguments
+from streamlearn.core.text import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -4,8 +4,8 @@ import argparse
 import signal
 import sys
 
-from streamlearn.cli import printable
 from streamlearn.cli.wire_options import add_receiver_arguments, receiver_options
+from streamlearn.core.text import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

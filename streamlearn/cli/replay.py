@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from streamlearn.cli import printable
+from streamlearn.core.text import printable
 
 if TYPE_CHECKING:
     from streamlearn.replay.tables import Table

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from streamlearn.cli import printable
+from streamlearn.core.text import printable
 
 if TYPE_CHECKING:
     from streamlearn.service.loop import Service

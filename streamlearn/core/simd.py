@@ -38,6 +38,15 @@ def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
     return raw[start : start + size].view(dtype).reshape(shape)
 
 
+def aligned(array: np.ndarray) -> np.ndarray:
+    """The array, or if copying or unpickling has moved it off a cache line, a copy that is back on one."""
+    if array.ctypes.data % 64 == 0:
+        return array
+    moved = aligned_zeros(array.shape, array.dtype)
+    moved[...] = array
+    return moved
+
+
 def round_up(count: int, multiple: int) -> int:
     return -(-count // multiple) * multiple
 
@@ -160,7 +169,7 @@ def _operator(symbol: Callable[..., Any], operation: Any) -> None:
 
 absolute, sqrt = _unary("fabs"), _unary("sqrt")
 minimum, maximum = _binary(_smaller), _binary(_larger)
-total, least, greatest = _across(ir.IRBuilder.fadd), _across(_smaller), _across(_larger)
+total, least = _across(ir.IRBuilder.fadd), _across(_smaller)
 _operator(operator.add, _binary(ir.IRBuilder.fadd))
 _operator(operator.sub, _binary(ir.IRBuilder.fsub))
 _operator(operator.mul, _binary(ir.IRBuilder.fmul))

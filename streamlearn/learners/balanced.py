@@ -17,7 +17,8 @@ from streamlearn.core.errors import check_positive
 from streamlearn.frames import Sample, Samples
 from streamlearn.learners.classifier import Scores
 from streamlearn.learners.ridge import RidgeClassifier
-from streamlearn.readouts.rls import Forecast, check_settings
+from streamlearn.readouts.forecast import Forecast
+from streamlearn.readouts.rls import check_settings
 
 RIDGE = 0.01
 _OPTIMISM = 2.5

@@ -9,7 +9,7 @@ import numpy as np
 from numba import float32, float64, int64, types
 
 from streamlearn.core.jit import kernel, reads, writes
-from streamlearn.encoders.som import MAPS, learn_last, respond
+from streamlearn.encoders.som_kernels import MAPS, learn_last, respond
 from streamlearn.readouts import sgd
 
 _ROWS = writes(float32, 2)

@@ -11,7 +11,9 @@ from streamlearn.core.errors import InputError
 from streamlearn.frames import Label, Samples
 from streamlearn.learners.classes import Classes
 from streamlearn.learners.classifier import Classifier, Scores, as_samples, as_targets
-from streamlearn.readouts.rls import RLS, Forecast
+from streamlearn.readouts.forecast import Forecast
+from streamlearn.readouts.lineage import share_samples
+from streamlearn.readouts.rls import RLS
 
 
 def check_mergeable(ours: Any, theirs: Any, allow_repeats: bool) -> None:
@@ -31,7 +33,7 @@ def check_mergeable(ours: Any, theirs: Any, allow_repeats: bool) -> None:
         not allow_repeats
         and ours._readout
         and theirs._readout
-        and ours._readout.shares_samples(theirs._readout)
+        and share_samples(ours._readout, theirs._readout)
     ):
         raise InputError(
             "the learners have samples in common, which merging would count twice. Start each from fresh(), "

@@ -36,7 +36,7 @@ def named_token(*names: object) -> int:
     return int.from_bytes(hashlib.sha256(json.dumps(names).encode()).digest()[:8])
 
 
-def share_samples(a: RLS, b: RLS, base: RLS | None) -> bool:
+def share_samples(a: RLS, b: RLS, base: RLS | None = None) -> bool:
     """Whether there are signs of a sample in both that is not in `base`."""
     meet = (a.sketch == b.sketch) & (a.sketch != EMPTY)
     if base is None:

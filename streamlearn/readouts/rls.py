@@ -3,22 +3,21 @@
 import copy
 import math
 from collections.abc import Iterable
-from typing import NamedTuple
 
 import numpy as np
 
 from streamlearn.core.archive import State, fill
 from streamlearn.core.errors import FormatError, InputError, check_positive, check_whole
 from streamlearn.core.limits import check_model_bytes
-from streamlearn.core.simd import aligned_zeros
-from streamlearn.core.threads import THREADS, relay, share
+from streamlearn.core.simd import aligned, aligned_zeros
+from streamlearn.core.threads import share
 from streamlearn.readouts import held
-from streamlearn.readouts.factor import LINK_SCRATCH, TILE, exchange, factor_size, pack, sweep
+from streamlearn.readouts.factor import TILE, exchange, factor_size
+from streamlearn.readouts.forecast import Forecast
+from streamlearn.readouts.jobs import NOTHING, Job, plain_jobs, run_jobs, threads_for
 from streamlearn.readouts.marks import EMPTY, SLOTS, mark, row_hash
 
 _FREE = 1e-30  # the root of the intercept's penalty: as good as none, and never a division by zero
-_NOTHING = np.zeros((0, 0))
-_THREAD_WORTHY = 4e6  # multiply-adds in one stage of a job
 
 
 def check_settings(ridge: object, forgetting: object) -> None:
@@ -34,45 +33,6 @@ def check_values(*arrays: np.ndarray) -> None:
     """Refuse float64 features or targets that the readout cannot take."""
     if not all(held.bounded(array.reshape(1, -1)) for array in arrays):
         raise _refuse_values()
-
-
-class Forecast:
-    """What the readout knew of each sample before learning it."""
-
-    __slots__ = ("_outputs", "table")
-
-    def __init__(self, table: np.ndarray) -> None:
-        self.table, self._outputs = table, table.shape[1] // 3
-
-    @property
-    def scores(self) -> np.ndarray:
-        """(n, outputs): the ridge prediction."""
-        return self.table[:, : self._outputs]
-
-    @property
-    def residual(self) -> np.ndarray:
-        """(n, outputs): the penalised sum of squared errors of the fit so far."""
-        return self.table[:, self._outputs : 2 * self._outputs]
-
-    @property
-    def mass(self) -> np.ndarray:
-        """(n, outputs): the sum of squared targets so far. For one-hot targets, each class's weighted count."""
-        return self.table[:, 2 * self._outputs : -1]
-
-    @property
-    def leverage(self) -> np.ndarray:
-        """(n,): x'(X'X + ridge I)^-1 x, with the intercept's column in x and X."""
-        return self.table[:, -1]
-
-
-class _Job(NamedTuple):
-    """Rows on their way through the factor. With `out`, `queries` are forecast first."""
-
-    first: np.ndarray
-    X: np.ndarray
-    Y: np.ndarray
-    queries: np.ndarray = _NOTHING
-    out: np.ndarray | None = None
 
 
 class RLS:
@@ -99,6 +59,9 @@ class RLS:
         self.samples = 0
         self.sketch = np.full(SLOTS, EMPTY)
         self.openings: set[int] = set()  # the first row of this stream, and of each that was merged in
+
+    def __setstate__(self, state: State) -> None:
+        vars(self).update(state, _factor=aligned(state["_factor"]), _white=aligned(state["_white"]))
 
     def _allocate(self, features: int, outputs: int) -> None:
         """Start over with no rows. Column 0 is the intercept's, and spare columns fill the last tiles."""
@@ -139,15 +102,15 @@ class RLS:
     def predict(self, X: np.ndarray) -> Forecast:
         X = self._rows(X.mean(axis=1, dtype=np.float64) if X.ndim == 3 else X)
         out = np.empty((len(X), 3 * self.outputs + 1))
-        if THREADS == 1 or len(X) * self._factor.size < 2 * _THREAD_WORTHY:
-            self._step(X, _NOTHING, out)
+        if threads_for(len(X) / 2, self._factor) == 1:
+            self._step(X, NOTHING, out)
             return Forecast(out)
 
         def part(start: int, stop: int) -> None:
             twin = copy.copy(self)
             for name in ("_held_x", "_white", "_lower", "_cursor"):
                 setattr(twin, name, getattr(self, name).copy())
-            twin._step(X[start:stop], _NOTHING, out[start:stop])
+            twin._step(X[start:stop], NOTHING, out[start:stop])
 
         share(part, len(X), 4)
         return Forecast(out)
@@ -203,11 +166,6 @@ class RLS:
         after.samples -= len(X)
         vars(self).update(vars(after))
 
-    def shares_samples(self, other: "RLS") -> bool:
-        """Whether both began with the same sample, or their sketches show one in common."""
-        sketches_meet = (self.sketch == other.sketch) & (self.sketch != EMPTY)
-        return bool(self.openings & other.openings or sketches_meet.any())
-
     def merge(self, other: "RLS", features: Iterable[int], outputs: Iterable[int]) -> None:
         """Add the samples of a readout with equal settings, given where its features and outputs are here."""
         features = list(features)
@@ -233,7 +191,7 @@ class RLS:
         X[:, features], Y[:, outputs] = R[:, 1:], Z
         self._fold()
         mass = self._totals[1].copy()
-        self._run(self._plain_jobs(R[:, 0] * self.fit_intercept, X, Y), float(sign))
+        self._run(plain_jobs(R[:, 0] * self.fit_intercept, X, Y), float(sign))
         self._totals[1] = mass
         self._totals[:, outputs] += sign * theirs._totals
         self.samples += sign * other.samples
@@ -271,7 +229,7 @@ class RLS:
         if (
             X.ndim == 2
             and out is not None
-            and not (len(X) >= 3 * size and self._stages(size) > 1 and self._tame(X))
+            and not (len(X) >= 3 * size and threads_for(size, self._factor) > 1 and self._tame(X))
         ):
             self._step(X, Y, out)
             return
@@ -285,11 +243,11 @@ class RLS:
         if X.ndim == 3:
             spans = [slice(i, i + 1) for i in range(len(X))]
             self._run(
-                [_Job(bias, X[s][0], Y[s].repeat(len(bias), axis=0), means[s], out[s]) for s in spans], 1.0
+                [Job(bias, X[s][0], Y[s].repeat(len(bias), axis=0), means[s], out[s]) for s in spans], 1.0
             )
         else:
             spans = [slice(i, i + size) for i in range(0, len(X), size)]
-            self._run([_Job(bias, X[s], Y[s], X[s], out[s]) for s in spans], 1.0)
+            self._run([Job(bias, X[s], Y[s], X[s], out[s]) for s in spans], 1.0)
 
     def _tame(self, X: np.ndarray) -> bool:
         """Whether no row can turn out wild, so that jobs may overlap."""
@@ -297,48 +255,21 @@ class RLS:
         at_zero = self.predict(np.zeros((1, self.features))).leverage[0]
         return bool(2 * (at_zero + np.einsum("ij,ij->i", X, X).max() / self.ridge) < held.WILD)
 
-    def _jobs(self, X: np.ndarray, Y: np.ndarray) -> list[_Job]:
+    def _jobs(self, X: np.ndarray, Y: np.ndarray) -> list[Job]:
         if X.ndim == 3:
             X, Y = X.reshape(-1, self.features), Y.repeat(X.shape[1], axis=0)
-        return self._plain_jobs(np.full(len(X), float(self.fit_intercept)), X, Y)
+        return plain_jobs(np.full(len(X), float(self.fit_intercept)), X, Y)
 
-    def _plain_jobs(self, first: np.ndarray, X: np.ndarray, Y: np.ndarray) -> list[_Job]:
-        return [_Job(first[i : i + 64], X[i : i + 64], Y[i : i + 64]) for i in range(0, len(X), 64)]
-
-    def _stages(self, rows: int) -> int:
-        return max(1, min(THREADS, int(2 * rows * self._factor.size / _THREAD_WORTHY)))
-
-    def _run(self, jobs: list[_Job], sign: float) -> None:
-        """Sweep jobs through the factor. Each thread keeps to a band of tiles, and hands its job to the next."""
-        if not jobs:
-            return
-        tiles, all_tiles = self._tiles, self._all_tiles
-        stages = min(len(jobs), self._stages(len(jobs[0].X)))
-        edges = [0, *(round(tiles * 1.01 * math.sqrt(i / stages)) for i in range(1, stages)), all_tiles]
-
-        def work(item: tuple[_Job, list[np.ndarray]], stage: int) -> None:
-            job, space = item
-            if stage == 0:
-                queries = aligned_zeros((len(job.queries), all_tiles * TILE), np.float64)
-                held.as_queries(job.queries, self.fit_intercept, queries)
-                rows = pack(job.first, job.X, job.Y, tiles, all_tiles)
-                space += queries, rows, np.empty(4 * tiles * TILE + LINK_SCRATCH)
-            queries, rows, links = space
-            origin = 0 if job.first[0] else int(rows.any(axis=(1, 2)).argmax())
-            sweep(self._factor, tiles, queries, rows, links, sign, origin, edges[stage], edges[stage + 1])
-            if stage == stages - 1:
-                self._finish(job, queries, rows, sign)
-                space.clear()
-
-        relay(work, [(job, []) for job in jobs], stages)
+    def _run(self, jobs: list[Job], sign: float) -> None:
         self._cursor[held.PROBED] = 0
+        run_jobs(self._factor, self._tiles, self._all_tiles, jobs, sign, self._finish)
 
-    def _finish(self, job: _Job, queries: np.ndarray, rows: np.ndarray, sign: float) -> None:
+    def _finish(self, job: Job, queries: np.ndarray, rows: np.ndarray, sign: float) -> None:
         if len(queries) == len(job.X):  # resolving a row that is its own query also counts it in the totals
             held.resolve(queries, self._lower, self._totals, self._tiles, 0, job.Y, job.out)
             return
         if job.out is not None:
-            held.resolve(queries, self._lower, self._totals, self._tiles, 0, _NOTHING, job.out)
+            held.resolve(queries, self._lower, self._totals, self._tiles, 0, NOTHING, job.out)
         self._totals[0] += sign * np.square(rows[self._tiles :]).sum(axis=1).ravel()[: self.outputs]
         self._totals[1] += sign * np.square(job.Y).sum(axis=0)
 
@@ -346,7 +277,7 @@ class RLS:
         columns = sorted(features)
         X = np.zeros((len(columns), self.features))
         X[np.arange(len(columns)), columns] = math.sqrt(abs(amount))
-        jobs = self._plain_jobs(np.zeros(len(X)), X, np.zeros((len(X), self.outputs)))
+        jobs = plain_jobs(np.zeros(len(X)), X, np.zeros((len(X), self.outputs)))
         self._run(jobs, math.copysign(1.0, amount))
 
     def _decay(self, weight: float) -> None:

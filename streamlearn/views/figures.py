@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from streamlearn.core.text import printable
 from streamlearn.frames import Label
 from streamlearn.replay.results import Run
 
@@ -23,7 +24,7 @@ _KEY_ROW = 0.19  # inches
 
 def text(value: object, longest: int = 48) -> str:
     """A user's words as matplotlib must be given them to show them as they are, and not as mathematics."""
-    shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(value))
+    shown = printable(value, keep="")
     if len(shown) > longest:
         shown = f"{shown[: longest // 2]}…{shown[1 - (longest + 1) // 2 :]}"
     return shown.replace("$", r"\$")

@@ -6,7 +6,8 @@ from sklearn.linear_model import Ridge
 
 from streamlearn.core import threads
 from streamlearn.core.errors import InputError
-from streamlearn.readouts import rls
+from streamlearn.readouts import jobs
+from streamlearn.readouts.lineage import share_samples
 from streamlearn.readouts.rls import RLS
 
 
@@ -30,8 +31,8 @@ def assert_solves(readout, expected, tolerance):
 def any_threads(request, monkeypatch):
     """Run once on one thread, and once with even small jobs cut into three bands."""
     monkeypatch.setattr(threads, "THREADS", request.param)
-    monkeypatch.setattr(rls, "THREADS", request.param)
-    monkeypatch.setattr(rls, "_THREAD_WORTHY", 1)
+    monkeypatch.setattr(jobs, "THREADS", request.param)
+    monkeypatch.setattr(jobs, "_THREAD_WORTHY", 1)
 
 
 @pytest.mark.parametrize("intercept", [True, False])
@@ -164,7 +165,7 @@ def test_merging_is_learning_both(intercept, any_threads):
     a.learn(X[:30], Y[:30], forecast=True)
     b.learn(X[30:, order], Y[30:, ::-1].copy(), forecast=True)
     both.learn(X, Y)
-    assert not a.shares_samples(b)
+    assert not share_samples(a, b)
     a.merge(b, order, [2, 1, 0])
     np.testing.assert_allclose(a.predict(X).table, both.predict(X).table, atol=1e-8)
 
@@ -174,4 +175,4 @@ def test_an_overlap_in_mid_stream_is_noticed():
     a, b = RLS(64, 1.0, outputs=3), RLS(64, 1.0, outputs=3)
     a.learn(X[:1550], Y[:1550])
     b.learn(X[1450:], Y[1450:], forecast=True)
-    assert a.shares_samples(b)
+    assert share_samples(a, b)

@@ -7,12 +7,13 @@ from typing import Any
 
 from nicegui import ui
 
+from streamlearn.core.text import printable
 from streamlearn.frames import Label
 
 
 def shown(value: object) -> str:
     """A user's words, with the characters that would hide or reorder text spelled out."""
-    return "".join(c if c.isprintable() or c in "\u200c\u200d" else ascii(c)[1:-1] for c in str(value))
+    return printable(value, keep="\u200c\u200d")
 
 
 def typed_label(words: str, labels: Iterable[Label]) -> Label:
