@@ -34,7 +34,7 @@ def sgd(Z, targets, classes, eta):
 
 
 def reservoir_states(W, W_in, b, picture):
-    r, states = np.zeros(len(W)), []
+    r, states = np.zeros(W.shape[0]), []
     for u in picture:
         r = np.tanh(W_in @ u + W @ r + b)
         states.append(r)
