@@ -15,7 +15,7 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-check-wheel: .venv/installed-dev
+check-wheel:
 	PYTHON=$(PYTHON) .ci/check-wheel
 
 benchmark: .venv/installed-dev

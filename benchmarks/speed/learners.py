@@ -1,6 +1,7 @@
 """Our learners beside their peers. "One" is predict_one then learn_one; "block" is predict_learn_many."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from river import linear_model
 import streamlearn as sl
 from benchmarks.speed import plain
 from benchmarks.speed.timing import Contender, product_rate, race, reading_time, summary, table
+from streamlearn.core import threads
 from streamlearn.learners.catalog import restore
 from streamlearn.sources.pairs import RELATIONS, make_pairs
 from tests.encoders.test_patch import plain_features
@@ -172,9 +174,23 @@ def works(digits, only) -> Iterator[Work]:
             yield from make()
 
 
+def gain(contender, rounds) -> str:
+    """How much faster all our threads are than one of them, by turns."""
+    count = threads.THREADS
+
+    def start_with(allowed):
+        threads.THREADS = allowed
+        return contender.start()
+
+    times = race({n: contender._replace(start=partial(start_with, n)) for n in (1, count)}, rounds)
+    return f"{np.median(times[1] / times[count]):.2f}x"
+
+
 def report(digits, rounds, only) -> None:
-    rows = []
+    rows, gains = [], []
     for work in works(digits, only):
+        if threads.THREADS > 1:
+            gains.append([work.name, *(gain(contender, rounds) for contender in work.ours.values())])
         times = race({**work.ours, **work.peers, "plain": work.plain}, rounds)
         median = {name: np.median(values) for name, values in times.items()}
         peer = min(work.peers, key=median.get)
@@ -185,3 +201,5 @@ def report(digits, rounds, only) -> None:
         ["Work", "Fastest peer, µs", "Plain NumPy, µs", "One, µs", "Block, µs", "Block's share of limit"],
         rows,
     )
+    if gains:
+        table([f"{threads.THREADS} threads against 1", "One", "Block"], gains)

@@ -24,7 +24,6 @@ from streamlearn.frames.values import (
 HALF_NEAR = np.float32(2.0)  # metres
 KINDS = ("grey", "colour", "depth")
 BYTE_SCALE = 1 / 255
-_BYTE, _BYTE_SCALE32 = np.dtype(np.uint8), np.array(BYTE_SCALE, np.float32)
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 _FARTHEST = np.float32(1e30)  # a sum of such values is still finite
 
@@ -69,11 +68,6 @@ def choose_format(x: object, resolution: Resolution, max_side: int) -> Format:
 
 def prepare(X: Samples, target: Format) -> np.ndarray:
     """Validate, resize and scale frames. The result is a new array."""
-    if len(X) == 1 and type(x := X[0]) is np.ndarray and x.dtype is _BYTE and target == ("grey", *x.shape):
-        out = x[None, :, :, None].astype(
-            np.float32, "C"
-        )  # for one small frame, checks would be most of the work
-        return np.multiply(out, _BYTE_SCALE32, out)
     out = np.empty((len(X), *target.shape), np.float32)
     if isinstance(X, np.ndarray) and X.dtype != object:
         _fit_pictures(check_pictures(X), target, out)

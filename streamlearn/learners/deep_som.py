@@ -12,12 +12,13 @@ from streamlearn.core.simd import aligned_zeros
 from streamlearn.core.threads import relay
 from streamlearn.encoders.som import Maps
 from streamlearn.frames import Samples
-from streamlearn.frames.prepare import Format, Resolution
+from streamlearn.frames.prepare import BYTE_SCALE, Format, Resolution
 from streamlearn.learners import deep_step
 from streamlearn.learners.classifier import Scores, as_samples
 from streamlearn.learners.framed import FrameClassifier
 from streamlearn.readouts import sgd
 
+_BYTE = np.dtype(np.uint8)
 _UNLABELLED = np.zeros(0, np.int64)
 # A map's learning rate stays above this times its side over the number of samples. The paper's floor would
 # freeze a map long before it has settled on a short stream; on the paper's long schedule this changes nothing.
@@ -85,7 +86,7 @@ class DeepSOMClassifier(FrameClassifier):
         self.seed = seed
         self._max_side = max(28, 2 * field_size)
         self._layers: list[Maps] = []
-        self._in_hand: object = None  # stands for the sample that the maps last responded to
+        self._in_hand = False  # whether the maps still hold their response to a lone sample
 
     def _field_pixels(self, frame_format: Format) -> np.ndarray:
         """(fields, h, w, c): each field's pixels. Fields that do not divide the frame overlap a little."""
@@ -115,56 +116,56 @@ class DeepSOMClassifier(FrameClassifier):
             layers.append(maps(fields, self.field_map, self.field_width))
             below = layers[0].columns.ravel()
         self._layers = [*layers, maps(below[None], self.top_map, self.top_width)]
+        self._pixels = np.zeros((1, math.prod(frame_format.shape)), np.float32)
+        self._plain_shape = {"grey": frame_format.shape[:2], "colour": frame_format.shape}.get(
+            frame_format.kind
+        )
         self._weights = aligned_zeros((0, self._layers[-1].outputs), np.float32)
 
     def _widen(self, classes: int) -> None:
         check_model_bytes(4 * classes * self._weights.shape[1], f"a top layer for {classes:,} classes")
         wider = aligned_zeros((classes, self._weights.shape[1]), np.float32)
         wider[: len(self._weights)] = self._weights
-        self._weights, self._scores, self._in_hand = wider, np.zeros((1, classes), np.float32), None
+        self._weights, self._scores, self._in_hand = wider, np.zeros((1, classes), np.float32), False
         first, top = self._layers[0], self._layers[-1]
         fields = [array[:0] for array in top.arrays] if first is top else first.arrays
         activities = (aligned_zeros((1, layer.outputs), np.float32) for layer in (first, top))
-        self._arrays = (*fields, *top.arrays, wider, *activities, self._scores)
+        self._arrays = (*fields, *top.arrays, wider, self._pixels, *activities, self._scores)
 
     def _activities(self, inputs: np.ndarray) -> np.ndarray:
-        self._in_hand, values = None, inputs.reshape(len(inputs), -1)
+        self._in_hand, values = False, inputs.reshape(len(inputs), -1)
         for layer in self._layers:
             values = layer.run(values)
         return values
 
     def _score(self, inputs: np.ndarray) -> Scores:
         if len(inputs) == 1:
-            return Scores(self._respond(inputs, inputs.tobytes()).copy())
+            self._step(inputs, 1.0, -1)
+            return Scores(self._scores.copy())
         scores = np.empty((len(inputs), len(self._weights)), np.float32)
         sgd.run(self._weights, self._activities(inputs), _UNLABELLED, 0.0, scores)
         return Scores(scores)
 
-    def _respond(self, inputs: np.ndarray, key: object) -> np.ndarray:
-        """Score one sample and keep it in hand, so that learning it next repeats none of the work."""
-        deep_step.score(self._arrays, inputs)
-        self._in_hand = key
-        return self._scores
-
-    def _take_in_hand(self, x: Any) -> np.ndarray:
-        small = type(x) is np.ndarray and x.nbytes < 16_384
-        inputs = None if small else self._inputs([x], x)
-        key = (x.tobytes(), x.shape, x.dtype) if inputs is None else inputs.tobytes()
-        if key == self._in_hand:
-            return self._scores
-        return self._respond(self._inputs([x], x) if inputs is None else inputs, key)
-
-    def _score_one(self, x: Any) -> np.ndarray:
-        return self._take_in_hand(x)[0]
+    def _step(self, pixels: np.ndarray, scale: float, column: int) -> None:
+        deep_step.step(self._arrays, pixels.ravel(), scale, self._in_hand, column, self.learning_rate)
+        self._in_hand = column < 0
 
     def _learn_known(self, x: Any, column: int) -> None:
-        self._take_in_hand(x)
-        self._in_hand = None
-        deep_step.learn(self._arrays, column, self.learning_rate)
+        self._take(x, column)
+
+    def _take(self, x: Any, column: int) -> None:
+        if type(x) is np.ndarray and x.dtype == _BYTE and x.shape == self._plain_shape:
+            self._step(x, BYTE_SCALE, column)  # any bytes are valid, and preparing them would only scale them
+        else:
+            self._step(self._inputs([x], x), 1.0, column)
+
+    def _score_one(self, x: Any) -> np.ndarray:
+        self._take(x, -1)
+        return self._scores[0]
 
     def _learn(self, inputs: np.ndarray, columns: np.ndarray, score: bool) -> Scores | None:
         """No layer depends on the one above it, so the first can run a job ahead, on a thread of its own."""
-        self._in_hand, rows = None, inputs.reshape(len(inputs), -1)
+        self._in_hand, rows = False, inputs.reshape(len(inputs), -1)
         scores = np.empty((len(rows), len(self._weights)), np.float32)
         activities: dict[int, np.ndarray] = {}
 

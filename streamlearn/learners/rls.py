@@ -116,11 +116,11 @@ class RLSClassifier(_OnVectors, RidgeClassifier):
             self._make_room(row.shape[1], new_keys, len(self._classes))
         target = np.zeros((1, len(self._classes)))
         target[0, column] = 1
-        self._readout.learn(row, target)
+        self._readout.learn_row(row, target)
 
     def _score_one(self, x: Any) -> np.ndarray:
         row = self._columns.quick_row(x)
-        return super()._score_one(x) if row is None else self._readout.predict(row).scores[0]
+        return super()._score_one(x) if row is None else self._readout.score_row(row)[0, : len(self._classes)]
 
     def _score(self, inputs: Rows) -> Scores:
         return Scores(self._readout.estimate(self._known(inputs)))
@@ -167,11 +167,11 @@ class RLSRegressor(_OnVectors, base.Regressor):
         if row is None or not isinstance(y, float):
             self._learn([x], [y], False)
         else:
-            self._readout.learn(row, np.array(y, ndmin=2))
+            self._readout.learn_row(row, np.array(y, ndmin=2))
 
     def predict_one(self, x: Any) -> float:
         row = self._columns.quick_row(x)
-        return self.predict_many([x])[0] if row is None else self._readout.predict(row).table.item(0)
+        return self.predict_many([x])[0] if row is None else self._readout.score_row(row).item(0)
 
     def learn_many(self, X: Samples, y: Iterable[float]) -> None:
         self._learn(X, y, False)

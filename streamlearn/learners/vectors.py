@@ -31,17 +31,17 @@ class Columns:
         self._pick: Any = None
 
     def quick_row(self, x: Any) -> np.ndarray | None:
-        """A sample as (1, width) if it is of the usual kind and brings nothing new. Values are not checked."""
+        """A sample as C-ordered float64 (1, width), if it is of the usual kind and brings nothing new."""
         if self.keys is None:
             usual = type(x) is np.ndarray and x.dtype == _FLOAT64 and x.shape == (self.width,)
-            return x[None] if usual and self.settled else None
+            return x[None] if usual and self.settled and x.flags.c_contiguous else None
         if type(x) is not dict or len(x) != self.width or self.width < 2:
             return None
         try:
             row = np.array([self._pick(x)])
         except (KeyError, ValueError):
             return None
-        return row if row.dtype.kind in "biuf" and row.ndim == 2 else None
+        return row.astype(_FLOAT64, copy=False) if row.dtype.kind in "biuf" and row.ndim == 2 else None
 
     def rows(self, X: Samples, first: Any) -> Rows:
         """Validate samples, changing nothing. `first` shows what a new learner is to expect."""

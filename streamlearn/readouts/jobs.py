@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamlearn.core import threads
 from streamlearn.core.simd import aligned_zeros
-from streamlearn.core.threads import THREADS, relay
 from streamlearn.readouts.factor import LINK_SCRATCH, TILE, pack, sweep
 from streamlearn.readouts.held import as_queries
 
@@ -32,7 +32,7 @@ def plain_jobs(first: np.ndarray, X: np.ndarray, Y: np.ndarray) -> list[Job]:
 
 def threads_for(rows: float, factor: np.ndarray) -> int:
     """How many threads a job of so many rows can keep busy."""
-    return max(1, min(THREADS, int(2 * rows * factor.size / _THREAD_WORTHY)))
+    return max(1, min(threads.THREADS, int(2 * rows * factor.size / _THREAD_WORTHY)))
 
 
 def run_jobs(
@@ -66,4 +66,4 @@ def run_jobs(
             finish(job, queries, rows, sign)
             space.clear()
 
-    relay(work, [(job, []) for job in jobs], stages)
+    threads.relay(work, [(job, []) for job in jobs], stages)

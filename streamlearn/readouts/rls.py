@@ -80,7 +80,7 @@ class RLS:
         self._held_x, self._held_y = np.zeros((capacity, features)), np.zeros((capacity, outputs))
         self._white = aligned_zeros((2 * capacity, all_tiles * TILE), np.float64)
         self._lower = np.zeros((capacity + 1, capacity))
-        self._totals = np.zeros((2, outputs))
+        self._totals, self._table = np.zeros((2, outputs)), np.zeros((1, 3 * outputs + 1))
         self._cursor = np.array([0, 0, tiles, self.fit_intercept], np.int64)
 
     def resize(self, features: int, outputs: int) -> None:
@@ -90,7 +90,7 @@ class RLS:
             self._held_x = np.pad(self._held_x, ((0, 0), (0, more)))
             self._held_y = np.pad(self._held_y, ((0, 0), (0, extra)))
             self._totals = np.pad(self._totals, ((0, 0), (0, extra)))
-            self.features, self.outputs = features, outputs
+            self.features, self.outputs, self._table = features, outputs, np.zeros((1, 3 * outputs + 1))
             return
         wider = copy.copy(self)
         wider._allocate(features, outputs)
@@ -146,6 +146,21 @@ class RLS:
                     self._decay(self.forgetting**self.period)
                 start = stop
         return Forecast(out) if forecast and out is not None else None
+
+    def score_row(self, row: np.ndarray) -> np.ndarray:
+        """`predict` for a C-ordered float64 row (1, features), as a table that the next call overwrites.
+
+        This and `learn_row` leave out the checks and allocations, which on few features are most of the work.
+        """
+        self._step(row, NOTHING, self._table)
+        return self._table
+
+    def learn_row(self, row: np.ndarray, targets: np.ndarray) -> None:
+        if self.period or not self.samples:
+            self.learn(row, targets)
+        else:
+            self._step(row, targets, self._table)
+            self.samples += 1
 
     def unlearn(self, X: np.ndarray, Y: np.ndarray) -> None:
         """Take back samples that were learned, as if they had never come."""

@@ -31,7 +31,6 @@ def assert_solves(readout, expected, tolerance):
 def any_threads(request, monkeypatch):
     """Run once on one thread, and once with even small jobs cut into three bands."""
     monkeypatch.setattr(threads, "THREADS", request.param)
-    monkeypatch.setattr(jobs, "THREADS", request.param)
     monkeypatch.setattr(jobs, "_THREAD_WORTHY", 1)
 
 
