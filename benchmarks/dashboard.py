@@ -9,6 +9,7 @@ The page is closed and open by turns, and each figure is the median of its turns
 import argparse
 import json
 import multiprocessing
+import os
 import shutil
 import tempfile
 import threading
@@ -86,7 +87,12 @@ def main():
     parser.add_argument("test", choices=["flat-out", "cameras"])
     parser.add_argument("--turns", type=int, default=4)
     parser.add_argument("--seconds", type=float, default=4, help="of each turn")
+    parser.add_argument(
+        "--apart", action="store_true", help="give the browser one core, and all the rest another"
+    )
     args = parser.parse_args()
+    if args.apart:
+        os.sched_setaffinity(0, {0})  # threads and processes inherit it from the thread that starts them
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         jobs = [(camera, f"ipc://{folder}/{i}", scene, SIZE, 10**9, 1) for i, scene in enumerate(SCENES)][:4]
@@ -102,7 +108,10 @@ def main():
         learner.start()
         stack.callback(learner.join)
         stack.callback(service.stop)
-        result = compare(service, stack.enter_context(serving(service)), args.turns, args.seconds)
+        url = stack.enter_context(serving(service))
+        if args.apart:
+            os.sched_setaffinity(0, {1})
+        result = compare(service, url, args.turns, args.seconds)
     closed, opened = result["closed"], result["open"]
     result["rate_lost"] = round(1 - opened["learned_per_second"] / closed["learned_per_second"], 3)
     result["share_of_a_core_added"] = round(opened["share_of_a_core"] - closed["share_of_a_core"], 3)
