@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from streamlearn.core.errors import InputError, LimitError, check_choice
+from streamlearn.core.errors import InputError, LimitError, blaming, check_choice
 
 MAX_SETTINGS_BYTES = 2**20
 
@@ -23,13 +23,11 @@ def add_config(command: argparse.ArgumentParser, argv: Sequence[str]) -> None:
     command.allow_abbrev = False  # an abbreviated --config would be accepted and then ignored
     if (path := finder.parse_known_args(argv)[0].config) is None:
         return
-    try:
+    with blaming(path):
         for written, value in _read(path).items():
             key = written.lower().replace("_", "-")
             check_choice("a setting", key, actions)
             _set_default(actions[key], key, value)
-    except InputError as error:
-        raise type(error)(f"{path}: {error}") from None
 
 
 def _key(action: argparse.Action) -> str:

@@ -2,7 +2,8 @@
 
 import difflib
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from numbers import Integral, Real
 from types import ModuleType
@@ -22,6 +23,15 @@ class FormatError(InputError):
 
 class MissingExtraError(ImportError):
     """An optional dependency is not installed."""
+
+
+@contextmanager
+def blaming(culprit: object) -> Iterator[None]:
+    """Put the file or key that is at fault in front of any InputError."""
+    try:
+        yield
+    except InputError as error:
+        raise type(error)(f"{culprit}: {error}") from None
 
 
 def require(module: str, extra: str) -> ModuleType:

@@ -7,12 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from streamlearn.core.errors import InputError, LimitError, check_choice
+from streamlearn.core.errors import InputError, LimitError, blaming, check_choice
 from streamlearn.core.limits import MAX_SAMPLES, MAX_TESTS
 from streamlearn.frames import Block, Label, Seekable
 from streamlearn.replay.domains import Change, domain
 from streamlearn.replay.pool import Pool
-from streamlearn.replay.reading import blaming
 from streamlearn.replay.schema import Stream, Test
 from streamlearn.sources.indexed import Indexed, digest, stack
 from streamlearn.sources.pairs import TASKS, Pairs

@@ -9,9 +9,9 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from streamlearn.core.errors import InputError, LimitError, check_choice
+from streamlearn.core.errors import InputError, LimitError, blaming, check_choice
 from streamlearn.core.limits import MAX_RUNS
-from streamlearn.replay.reading import blaming, validated
+from streamlearn.replay.reading import validated
 from streamlearn.replay.schema import Grid, Learner, Measures, Scenario, Stream, Test
 from streamlearn.replay.tables import COLUMNS
 

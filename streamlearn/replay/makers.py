@@ -12,12 +12,11 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from streamlearn.core.errors import InputError, check_choice
+from streamlearn.core.errors import InputError, blaming, check_choice
 from streamlearn.core.names import MODELS
 from streamlearn.frames.prepare import Format
 from streamlearn.learners.catalog import estimator_class, make_model
 from streamlearn.replay.foreign import Foreign
-from streamlearn.replay.reading import blaming
 from streamlearn.replay.schema import Learner
 
 

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from streamlearn.core.archive import StrPath
-from streamlearn.core.errors import InputError, LimitError, check_choice
+from streamlearn.core.errors import InputError, LimitError, blaming, check_choice
 from streamlearn.core.limits import MAX_POOL_BYTES
 from streamlearn.frames import Label, Live, Samples
 from streamlearn.frames.prepare import Format, choose_format, reduce
-from streamlearn.replay.reading import blaming, existing
+from streamlearn.replay.reading import existing
 from streamlearn.replay.schema import Data
 from streamlearn.replay.splits import LEFT_OUT, split
 from streamlearn.sources.arrays import ArraySource

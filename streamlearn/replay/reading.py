@@ -1,15 +1,14 @@
 """From a name, a file or a dict to a valid scenario, or to a message with the key and the cause."""
 
 import tomllib
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from pydantic import ValidationError
 
 from streamlearn.core.archive import StrPath
-from streamlearn.core.errors import FormatError, InputError, LimitError, check_choice
+from streamlearn.core.errors import FormatError, InputError, LimitError, blaming, check_choice
 from streamlearn.core.limits import MAX_SCENARIO_BYTES
 from streamlearn.replay.schema import Scenario, Table
 
@@ -72,15 +71,6 @@ def validated(table: type[_T], values: dict[str, Any]) -> _T:
         return table.model_validate(values)
     except ValidationError as error:
         raise InputError("\n".join(map(_mistake, error.errors()[:_MOST_MISTAKES]))) from None
-
-
-@contextmanager
-def blaming(key: str) -> Iterator[None]:
-    """Put the key that is at fault in front of any InputError."""
-    try:
-        yield
-    except InputError as error:
-        raise type(error)(f"{key}: {error}") from None
 
 
 def _mistake(error: Any) -> str:

@@ -11,7 +11,7 @@ import numpy as np
 
 from streamlearn.core import archive
 from streamlearn.core.archive import State, StrPath
-from streamlearn.core.errors import FormatError
+from streamlearn.core.errors import FormatError, blaming
 from streamlearn.evaluation.trace import UNSCORED, accuracy
 from streamlearn.learners.catalog import restore
 from streamlearn.replay import executors
@@ -20,7 +20,7 @@ from streamlearn.replay.jobs import Job, completed, expand, plain
 from streamlearn.replay.makers import maker_of, named_model, new_learner
 from streamlearn.replay.outputs import write_results
 from streamlearn.replay.pool import Pool, load_pool
-from streamlearn.replay.reading import blaming, find_scenario
+from streamlearn.replay.reading import find_scenario
 from streamlearn.replay.results import Exhibit, Results, Run
 from streamlearn.replay.running import perform
 from streamlearn.replay.schema import Scenario

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from streamlearn.core.archive import State
-from streamlearn.core.errors import InputError
+from streamlearn.core.errors import InputError, blaming
 from streamlearn.evaluation.continual import continual_measures
 from streamlearn.evaluation.progressive import Score, step
 from streamlearn.evaluation.trace import Trace, drift_alarms, recovery
@@ -20,7 +20,6 @@ from streamlearn.replay.arrangements import Layout, lay_out
 from streamlearn.replay.jobs import Job
 from streamlearn.replay.makers import new_learner
 from streamlearn.replay.pool import Pool
-from streamlearn.replay.reading import blaming
 from streamlearn.replay.results import Run
 from streamlearn.replay.testing import Examiner
 

@@ -12,7 +12,7 @@ from typing import IO
 
 import numpy as np
 
-from streamlearn.core.errors import FormatError, InputError, LimitError
+from streamlearn.core.errors import FormatError, InputError, LimitError, blaming
 from streamlearn.core.limits import MAX_IDX_BYTES, MAX_SAMPLES
 from streamlearn.frames import check_size
 from streamlearn.sources.arrays import ArraySource
@@ -34,10 +34,8 @@ def open_idx(path: Path, units_per_metre: float | None = None) -> ArraySource:
     labels = None if beside is None else read_idx(beside)
     if labels is not None and (labels.ndim != 1 or labels.dtype.kind == "f"):
         raise FormatError(f"{beside} is not a labels file: it holds {labels.dtype} {labels.shape}")
-    try:
+    with blaming(path):
         return ArraySource(images, labels, units_per_metre=units_per_metre)
-    except InputError as error:
-        raise type(error)(f"{path}: {error}") from None
 
 
 def labels_beside(path: Path) -> Path | None:
@@ -54,11 +52,8 @@ def plain_name(path: Path) -> str:
 
 
 def read_idx(path: Path) -> np.ndarray:
-    with path.open("rb") as file:
-        try:
-            return parse_idx(file)
-        except InputError as error:
-            raise type(error)(f"{path}: {error}") from None
+    with path.open("rb") as file, blaming(path):
+        return parse_idx(file)
 
 
 def parse_idx(file: IO[bytes]) -> np.ndarray:

@@ -7,7 +7,7 @@ from typing import IO
 import numpy as np
 from PIL import Image, ImageOps
 
-from streamlearn.core.errors import FormatError, InputError, LimitError
+from streamlearn.core.errors import FormatError, InputError, LimitError, blaming
 from streamlearn.frames import Depth, Frame, check_frame, check_size
 
 _FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "WEBP", "GIF", "PPM")
@@ -16,7 +16,7 @@ IMAGE_NAME = re.compile(r".+\.(png|jpe?g|jfif|tiff?|bmp|webp|gif|p[bgpnf]m|npy|h
 
 
 def read_frame(path: Path, units_per_metre: float | None) -> Frame:
-    try:
+    with blaming(path):
         if path.suffix.lower() != ".npy":
             return as_frame(decode(path), units_per_metre)
         stored = map_npy(path)
@@ -24,8 +24,6 @@ def read_frame(path: Path, units_per_metre: float | None) -> Frame:
             raise FormatError(f"it holds an array of shape {stored.shape}, not one frame")
         check_size(stored.shape[0], stored.shape[1], stored[0, 0].nbytes if stored.size else 1)
         return as_frame(np.array(stored), units_per_metre)
-    except InputError as error:
-        raise type(error)(f"{path}: {error}") from None
 
 
 def map_npy(path: Path) -> np.ndarray:

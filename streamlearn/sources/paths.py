@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from streamlearn.core.errors import InputError
+from streamlearn.core.errors import InputError, blaming
 from streamlearn.sources.arrays import ArraySource
 from streamlearn.sources.folders import File, FileSource, open_folder
 from streamlearn.sources.idx import GZIP, open_idx, plain_name
@@ -66,12 +66,10 @@ def _open_bag(path: Path, unit: float | None, topic: str | None) -> Indexed:
 
 def _open_npy(path: Path, unit: float | None) -> Indexed:
     """One frame, or a stack of them."""
-    try:
+    with blaming(path):
         array = map_npy(path)
         if array.ndim == 2 or array.shape[2:] in ((1,), (3,)):
             array = array[None]
         if unit is None and array.shape[-1:] != (3,):
             check_not_depth(array)
         return ArraySource(array, units_per_metre=unit)
-    except InputError as error:
-        raise type(error)(f"{path}: {error}") from None

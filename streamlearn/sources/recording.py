@@ -16,7 +16,7 @@ from time import time as now
 from typing import Any, Self
 
 from streamlearn.core.archive import StrPath
-from streamlearn.core.errors import FormatError, InputError
+from streamlearn.core.errors import FormatError, InputError, blaming
 from streamlearn.core.limits import MAX_FRAME_BYTES
 from streamlearn.frames import Label, Sample
 from streamlearn.sources.entries import FIELDS, FRAME, MAX_JSON_BYTES, Entry, from_row, to_json, to_row
@@ -179,10 +179,8 @@ class Recording:
     ) -> Iterator[Entry]:
         """Entries `first` to `last` inclusive. Without `pixels` this is quick, and each `x` is None."""
         for row in self.rows(first, last, burst=burst, pixels=pixels):
-            try:
+            with blaming(self.path):
                 yield from_row(row)
-            except InputError as error:
-                raise type(error)(f"{self.path}: {error}") from None
 
     def rows(
         self, first: int = 1, last: int = _LAST, *, burst: int | None = None, pixels: bool = True
