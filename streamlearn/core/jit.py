@@ -39,15 +39,19 @@ def _edition() -> str:
     return f"{zlib.crc32(compiled + os.environ.get(VECTOR_BYTES_VARIABLE, '').encode()):08x}"
 
 
-def kernel(*signatures: tuple[Any, ...]) -> Callable[[Callable[..., Any]], Any]:
-    """Compile a function now, once for each tuple of argument types."""
+def kernel(*signatures: tuple[Any, ...], borrows: bool = False) -> Callable[[Callable[..., Any]], Any]:
+    """Compile a function now, once for each tuple of argument types.
+
+    One that only `borrows` arrays, as a `helper` does, counts no references and is far cheaper to call.
+    """
+    options = {**_OPTIONS, "_nrt": not borrows}
 
     def compile_now(function: Callable[..., Any]) -> Any:
         function.__qualname__ += f"_{_edition()}"  # which names its cache file
         try:
-            return numba.njit(list(signatures), cache=True, **_OPTIONS)(function)
+            return numba.njit(list(signatures), cache=True, **options)(function)
         except RuntimeError:  # neither the install nor the user's cache folder can be written
-            return numba.njit(list(signatures), **_OPTIONS)(function)
+            return numba.njit(list(signatures), **options)(function)
 
     return compile_now
 

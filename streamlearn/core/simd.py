@@ -30,12 +30,18 @@ _I32 = ir.IntType(32)
 intrinsic: Callable[..., Any] = extending.intrinsic  # its own type keeps an argument that callers do not pass
 
 
-def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
-    """Zeros that start on a cache line, so that no vector straddles two."""
+def aligned_empty(
+    shape: tuple[int, ...], dtype: DTypeLike, make: Callable[..., Any] = np.empty
+) -> np.ndarray:
+    """An array that starts on a cache line, so that no vector straddles two."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    raw = np.zeros(size + 64, np.uint8)
+    raw = make(size + 64, np.uint8)
     start = -raw.ctypes.data % 64
     return raw[start : start + size].view(dtype).reshape(shape)
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+    return aligned_empty(shape, dtype, np.zeros)
 
 
 def aligned(array: np.ndarray) -> np.ndarray:
@@ -174,6 +180,12 @@ _operator(operator.add, _binary(ir.IRBuilder.fadd))
 _operator(operator.sub, _binary(ir.IRBuilder.fsub))
 _operator(operator.mul, _binary(ir.IRBuilder.fmul))
 _operator(operator.truediv, _binary(ir.IRBuilder.fdiv))
+
+
+@inline
+def line_start(array: np.ndarray) -> int:
+    """The first index that lies on a cache line, for arrays that a kernel makes 64 bytes too long."""
+    return int(-np.int64(array.ctypes.data) % 64) // array.itemsize
 
 
 @inline

@@ -1,75 +1,143 @@
-"""Block work on several cores: kernels release the GIL, and plain threads share out their ranges.
+"""Block work on several cores: kernels release the GIL, and plain threads take whichever step is ready.
 
 There are as many threads as `NUMBA_NUM_THREADS` says, by default one for each core that the process may use.
+No thread has a fixed share, so a core that is slow or busy holds up no more than the step that it is on.
 """
 
 import os
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+import signal
+import threading
+from collections.abc import Callable, Container, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from functools import cache
-from queue import Queue
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from numba import config
 
 THREADS: int = config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
 Job = TypeVar("Job")
+_AHEAD = 3  # jobs under way for each thread, which bounds their memory
+_here = threading.local()
 
 
 @cache
-def _pool(_process: int) -> ThreadPoolExecutor:
+def _pool(_process: int, size: int) -> ThreadPoolExecutor:
     """One pool a process: threads do not survive a fork."""
-    return ThreadPoolExecutor(max(1, THREADS - 1), thread_name_prefix="streamlearn")
+    return ThreadPoolExecutor(size, thread_name_prefix="streamlearn")
+
+
+def in_relay() -> bool:
+    """Whether the caller is one step of a relay, with others running beside it."""
+    return getattr(_here, "in_relay", False)
+
+
+def available() -> int:
+    """How many threads the caller may use."""
+    return 1 if in_relay() else THREADS
 
 
 def share(work: Callable[[int, int], object], count: int, grain: int) -> None:
     """Call `work(start, stop)` on ranges that cover `count` items, each starting at a multiple of `grain`.
 
-    A grain should be worth at least 100 microseconds. A single one runs on the caller's thread alone.
+    A grain should be worth at least 200 microseconds. Ranges shrink towards the end, so that all threads
+    finish together.
     """
-    grains = -(-count // grain)
-    parts = min(THREADS, grains)
-    if parts <= 1:
+    if count <= grain or available() == 1:
         work(0, count)
         return
-    edges = [min(count, grains * part // parts * grain) for part in range(parts + 1)]
-    others = [_pool(os.getpid()).submit(work, edges[i], edges[i + 1]) for i in range(1, parts)]
-    try:
-        work(0, edges[1])
-    finally:
-        wait(others)
-    for other in others:
-        other.result()
+    edges = [0]
+    while left := count - edges[-1]:
+        edges.append(edges[-1] + min(left, grain * max(1, left // (2 * THREADS * grain))))
+    relay(lambda i, _: work(edges[i], edges[i + 1]), range(len(edges) - 1), 1, free=[0])
 
 
-def relay(work: Callable[[Job, int], object], jobs: Sequence[Job], stages: int) -> None:
-    """Pass each job through `work(job, stage)` for every stage, with a thread for each stage.
+def relay(
+    work: Callable[[Job, int], object], jobs: Sequence[Job], stages: int, free: Container[int] = ()
+) -> None:
+    """Pass each job through `work(job, stage)` for every stage in turn.
 
-    A stage takes its jobs in order, and runs at most a few ahead of the next.
+    A stage takes its jobs one at a time and in order, unless it is `free`.
     """
-    if stages == 1 or len(jobs) == 1 or stages > THREADS:
+    if len(jobs) < 2 or available() == 1:
         for job in jobs:
             for stage in range(stages):
                 work(job, stage)
         return
-    lines: list[Queue[bool]] = [Queue(4) for _ in range(stages - 1)]
+    board = _Board(work, jobs, stages, free)
+    with _interrupts_held():
+        with suppress(RuntimeError):  # the interpreter is exiting, and the caller works alone
+            for _ in range(min(THREADS, len(jobs)) - 1):
+                _pool(os.getpid(), THREADS - 1).submit(board.join_in)
+        board.join_in()
+    if board.failure:
+        raise board.failure
 
-    def run(stage: int) -> None:
-        """Whatever fails, each job is taken and passed on, so that no other stage waits for ever."""
-        failure: BaseException | None = None
-        for job in jobs:
-            sound = (stage == 0 or lines[stage - 1].get()) and failure is None
-            try:
-                if sound:
-                    work(job, stage)
-            except BaseException as error:
-                failure, sound = error, False
-            if stage < stages - 1:
-                lines[stage].put(sound)
-        if failure:
-            raise failure
 
-    # Threads of their own: in the shared pool, the stages of two learners could wait for each other.
-    with ThreadPoolExecutor(stages) as pool:
-        for finished in [pool.submit(run, stage) for stage in range(stages)]:
-            finished.result()
+@contextmanager
+def _interrupts_held() -> Iterator[None]:
+    """Put off Ctrl-C until the block ends: a job that had passed only some stages would spoil the model."""
+    handler = signal.getsignal(signal.SIGINT)
+    if threading.current_thread() is not threading.main_thread() or not callable(handler):
+        yield
+        return
+    held: list[Any] = []
+    signal.signal(signal.SIGINT, lambda *arguments: held.append(arguments))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        if held:
+            handler(*held[0])
+
+
+class _Board:
+    """Where each job of a relay stands. One thread can finish it alone, so none waits for another to start."""
+
+    def __init__(self, work: Callable[..., object], jobs: Sequence[Any], stages: int, free: Container[int]):
+        self.failure: BaseException | None = None
+        self._work, self._jobs, self._stages, self._free = work, jobs, stages, free
+        self._passed = [0] * len(jobs)  # how many stages each job has behind it
+        self._open = list(range(min(len(jobs), _AHEAD * THREADS)))  # the jobs under way, oldest first
+        self._next = len(self._open)
+        self._busy: set[int] = set()
+        self._changed = threading.Condition(threading.Lock())
+
+    def join_in(self) -> None:
+        """Take steps until all are done, or one has failed and the others have returned."""
+        _here.in_relay = True
+        try:
+            while (job := self._take()) is not None:
+                try:
+                    self._work(self._jobs[job], self._passed[job])
+                except BaseException as error:
+                    self.failure = self.failure or error
+                self._pass_on(job)
+        finally:
+            _here.in_relay = False
+
+    def _take(self) -> int | None:
+        """The oldest job that is ready, which is mostly the one that this core's cache still holds."""
+        with self._changed:
+            while self._busy or (self._open and not self.failure):
+                job = None if self.failure else next(filter(self._is_ready, self._open), None)
+                if job is not None:
+                    self._busy.add(job)
+                    return job
+                self._changed.wait()
+        return None
+
+    def _is_ready(self, job: int) -> bool:
+        stage = self._passed[job]
+        return job not in self._busy and (job == 0 or stage in self._free or self._passed[job - 1] > stage)
+
+    def _pass_on(self, job: int) -> None:
+        with self._changed:
+            self._busy.remove(job)
+            self._passed[job] += 1
+            if self._passed[job] == self._stages:
+                self._open.remove(job)
+                if self._next < len(self._jobs):
+                    self._open.append(self._next)
+                    self._next += 1
+            self._changed.notify_all()

@@ -93,7 +93,7 @@ def _run(W: np.ndarray, shifts: np.ndarray, W_in: np.ndarray, pictures: np.ndarr
     columns, inputs = pictures.shape[1:]
     units, size = out.shape[2], len(W) * BAND
     raw = np.zeros((columns + 2) * size + BAND + 16, np.float32)
-    space = raw[(-np.int64(raw.ctypes.data) % 64) // 4 :]
+    space = raw[simd.line_start(raw) :]
     drives, ring = space[: columns * size], space[columns * size :]
     lit, counts = np.empty((columns, inputs + 1), np.int64), np.empty(columns, np.int64)
     for i in range(len(pictures)):

@@ -8,7 +8,7 @@ from streamlearn.core.archive import State, fill
 from streamlearn.core.errors import check_whole
 from streamlearn.core.limits import check_model_bytes
 from streamlearn.core.simd import LANES32, aligned_zeros, round_up
-from streamlearn.core.threads import share
+from streamlearn.core.threads import in_relay, share
 from streamlearn.encoders.som_kernels import MEAN, REAL, STEPS, respond, take_norms
 
 
@@ -36,11 +36,11 @@ class Maps:
         count, self.inputs = fields.shape
         self.side, self._size = side, round_up(side * side, LANES32)
         depth = round_up(self.inputs, 4)
-        check_model_bytes(4 * count * (depth + 4) * self._size, f"{count:,} maps of {side} x {side} units")
-        self._fields = np.array(fields, np.int32, order="C")
+        check_model_bytes(4 * count * (depth + 6) * self._size, f"{count:,} maps of {side} x {side} units")
+        self._fields = np.repeat(fields[:, None], 3, axis=1).astype(np.int32, order="C")
         self._weights = aligned_zeros((count, depth, self._size), np.float32)
         self._inputs = aligned_zeros((count, 2, round_up(depth, LANES32)), np.float32)
-        self._units = aligned_zeros((count, 4, self._size), np.float32)
+        self._units = aligned_zeros((count, 6, self._size), np.float32)
         self._units[:, REAL, : side * side] = 1
         settings = [side, decay_samples, width, patience, *rates, radii[0] or side / 2, radii[1], 0, 0, 0, 0]
         self._clocks = np.tile(np.array(settings, np.float64), (count, 1))
@@ -74,7 +74,7 @@ class Maps:
     def run(self, X: np.ndarray, learn: bool = False) -> np.ndarray:
         """The responses to the float32 rows of X. With `learn`, each row is learned after its response."""
         out = np.empty((len(X), self.outputs), np.float32)
-        if learn or len(X) < 128:
+        if learn or (len(X) < 128 and not in_relay()):
             respond(*self.arrays, X, learn, out)
             return out
 

@@ -24,11 +24,10 @@ WIDTH_RATE = 0.001  # of the running mean behind kappa
 FAINTEST = 1e-3  # the weakest pull, as a share of the winner's, that is worth a pass over a unit's weights
 _FLOOR = np.float32(1e-12)  # added to inputs, since weights that decayed to denormals would be slow
 _ABSENT = np.float32(1e36)  # the squared norm of the spare units that fill the last vector
-_NORM, _DISTANCE, _PULL, REAL = range(4)  # the rows of a map's `units`
-_SIDE, _DECAY, _WIDTH, _PATIENCE, _RATE, _LAST_RATE, _RADIUS, _LAST_RADIUS = range(
-    8
-)  # a map's `clock`: settings
-STEPS, MEAN, _NEXT_MEAN, _WINNER = range(8, 12)  # and what changes
+_NORM, _DISTANCE, _PULL, REAL, _DOTS = range(5)  # the rows of a map's `units`; the dots take two
+# A map's `clock`: its settings, and then what changes.
+_SIDE, _DECAY, _WIDTH, _PATIENCE, _RATE, _LAST_RATE, _RADIUS, _LAST_RADIUS = range(8)
+STEPS, MEAN, _NEXT_MEAN, _WINNER = range(8, 12)
 
 
 @inline
@@ -216,8 +215,9 @@ def _adapt(weights: np.ndarray, x: np.ndarray, units: np.ndarray, clock: np.ndar
     return start, stop
 
 
-# A set of maps: weights (maps, inputs, units), x (maps, 2, inputs), units (maps, 4, units), clocks and fields.
-MAPS = (writes(float32, 3), writes(float32, 3), writes(float32, 3), writes(float64, 2), writes(int32, 2))
+# A set of maps: weights (maps, inputs, units), x (maps, 2, inputs), units (maps, 6, units), clocks, and
+# fields (maps, 3, inputs): the columns that a map sees, then for both rows of x those that are not zero.
+MAPS = (writes(float32, 3), writes(float32, 3), writes(float32, 3), writes(float64, 2), writes(int32, 3))
 
 
 @helper
@@ -228,7 +228,7 @@ def learn_last(maps: Any) -> None:
         _adapt(weights[m], inputs[m, 0], units[m], clocks[m])
 
 
-@kernel((*MAPS, reads(float32, 2), boolean, writes(float32, 2)))
+@kernel((*MAPS, reads(float32, 2), boolean, writes(float32, 2)), borrows=True)
 def respond(
     weights: np.ndarray,
     inputs: np.ndarray,
@@ -245,9 +245,9 @@ def respond(
     pass, and the second has its products taken again for the units that the first has moved.
     """
     size = weights.shape[2]
-    lit, dots = np.empty((2, fields.shape[1]), np.int64), np.empty((2, size), np.float32)
     for m in range(len(weights)):
-        w, x, field, own, clock = weights[m], inputs[m], fields[m], units[m], clocks[m]
+        w, x, field, own, clock = weights[m], inputs[m], fields[m, 0], units[m], clocks[m]
+        lit, dots = fields[m, 1:], own[_DOTS:]
         i = start = stop = 0
         while i < len(X):
             count = _gather(X[i], field, x[0], lit[0])

@@ -179,7 +179,7 @@ def sift(run: Callable[[int, int], Answers], ranges: Iterable[tuple[int, int]]) 
                 else:
                     rejected[start] = str(error)
                     parts.append(Answers([None], np.zeros(1), np.ones(1, bool)))
-    return Outcome(_joined(parts), rejected)
+    return Outcome(Answers.joined(parts), rejected)
 
 
 def _runs(model: Learner, y: list[Label]) -> Iterator[tuple[int, int]]:
@@ -195,13 +195,3 @@ def _runs(model: Learner, y: list[Label]) -> Iterator[tuple[int, int]]:
             start += 1
         yield start, stop
         start = stop
-
-
-def _joined(parts: list[Answers]) -> Answers:
-    if len(parts) == 1:
-        return parts[0]
-    return Answers(
-        [label for part in parts for label in part.labels],
-        np.concatenate([np.zeros(0), *(part.confidence for part in parts)]),
-        np.concatenate([np.zeros(0, bool), *(part.unknown for part in parts)]),
-    )

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +25,16 @@ class Answers:
     labels: list[Label]
     confidence: np.ndarray
     unknown: np.ndarray
+
+    @staticmethod
+    def joined(parts: "list[Answers]") -> "Answers":
+        if len(parts) == 1:
+            return parts[0]
+        return Answers(
+            list(chain.from_iterable(part.labels for part in parts)),
+            np.concatenate([np.zeros(0), *(part.confidence for part in parts)]),
+            np.concatenate([np.zeros(0, bool), *(part.unknown for part in parts)]),
+        )
 
     def __len__(self) -> int:
         return len(self.labels)

@@ -11,9 +11,13 @@ An example left out of the fit would score about (1 - f) h less, which is what t
 Features have unit length, so the distance is the part of a sample that no mix of the examples explains.
 """
 
+import math
+
 import numpy as np
+from numba import float64, int64
 
 from streamlearn.core.errors import check_positive
+from streamlearn.core.jit import kernel, reads
 from streamlearn.frames import Sample, Samples
 from streamlearn.learners.classifier import Scores
 from streamlearn.learners.ridge import RidgeClassifier
@@ -28,6 +32,45 @@ _FAR = 0.38
 _WEAK = 0.45
 
 
+@kernel((reads(float64, 2), float64, reads(int64)))
+def _weigh(table: np.ndarray, ridge: float, hidden: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The values and the novelty of the samples in a `Forecast`'s table."""
+    classes = table.shape[1] // 3
+    values, novelty, shown = np.empty((len(table), classes)), np.empty(len(table)), np.ones(classes)
+    for c in hidden:
+        shown[c] = 0
+    for i in range(len(table)):
+        leverage, strongest, samples = table[i, -1], 0.0, 0.0
+        for c in range(classes):
+            score, residual, mass = table[i, c], table[i, classes + c], table[i, 2 * classes + c]
+            misfit = min(max(residual, 0.0) / max(mass, 1e-100), 1.0)
+            fit, allowance = 1 - misfit, misfit * (_OPTIMISM * min(leverage, _MOST_LEVERAGE))
+            values[i, c] = score / (max(fit - allowance, fit / 2) + _LEAST_FIT)
+            strongest, samples = max(strongest, shown[c] * score / (fit + _LEAST_FIT)), samples + mass
+        distance = math.sqrt(ridge * max(leverage - 1 / max(samples, 1e-100), 0.0))
+        novelty[i] = math.hypot(distance / _FAR, max(1 - strongest, 0.0) / _WEAK)
+    return values, novelty
+
+
+@kernel((reads(float64, 2),))
+def _powers(values: np.ndarray) -> np.ndarray:
+    """Shares by a power of the values. It grows with the number of classes, whose chance scores would add up."""
+    shares = np.zeros(values.shape)
+    for i in range(len(values)):
+        row, speaking, top, total = shares[i], 0, 0.0, 0.0
+        for c in range(len(row)):
+            if values[i, c] > -np.inf:
+                row[c] = np.logaddexp(0.0, 50 * values[i, c]) + 1e-30  # a soft max(0, value) keeps the order
+                speaking, top = speaking + 1, max(top, row[c])
+        power = max(3.0, 1.4 * math.log(speaking))
+        for c in range(len(row)):
+            row[c] = (row[c] / top) ** power
+            total += row[c]
+        for c in range(len(row)):
+            row[c] /= total
+    return shares
+
+
 class BalancedClassifier(RidgeClassifier):
     """A ridge classifier on features of about unit length."""
 
@@ -39,25 +82,11 @@ class BalancedClassifier(RidgeClassifier):
         self.novelty_threshold = novelty_threshold
 
     def _decide(self, forecast: Forecast) -> Scores:
-        scores, mass, leverage = forecast.scores, forecast.mass, forecast.leverage
-        misfit = np.minimum(np.maximum(forecast.residual, 0) / np.maximum(mass, 1e-100), 1)
-        fit = 1 - misfit
-        allowance = misfit * (_OPTIMISM * np.minimum(leverage, _MOST_LEVERAGE))[:, None]
-        values = scores / (np.maximum(fit - allowance, fit / 2) + _LEAST_FIT)
-        strengths = scores / (fit + _LEAST_FIT)
-        if self._classes.hidden:
-            strengths[:, list(self._classes.hidden)] = 0
-        weakness = np.maximum(1 - strengths.max(axis=1, initial=0), 0)
-        distance = np.sqrt(self.ridge * np.maximum(leverage - 1 / np.maximum(mass.sum(axis=1), 1e-100), 0))
-        return Scores(values, np.hypot(distance / _FAR, weakness / _WEAK))
+        hidden = np.fromiter(self._classes.hidden, np.int64)
+        return Scores(*_weigh(forecast.table, self.ridge, hidden))
 
     def _probabilities(self, values: np.ndarray) -> np.ndarray:
-        """A power of the values. It grows with the number of classes, whose chance scores would add up."""
-        speaking = values > -np.inf
-        power = np.maximum(3.0, 1.4 * np.log(speaking.sum(axis=1, keepdims=True)))
-        positive = np.logaddexp(0, 50 * values) + 1e-30  # a soft max(0, value), so that order is kept
-        shares = (positive / positive.max(axis=1, keepdims=True)) ** power * speaking
-        return shares / shares.sum(axis=1, keepdims=True)
+        return _powers(values)
 
     def novelty_one(self, x: Sample) -> float:
         """How unlike everything taught a sample is: 0 or more, and infinite before anything was taught.

@@ -12,6 +12,7 @@ from streamlearn.core.errors import InputError
 from streamlearn.frames import Answer, Answers, Label, Samples
 from streamlearn.frames.labels import LABEL_TYPES
 from streamlearn.learners.classes import Classes
+from streamlearn.learners.decisions import best_columns, positive_shares
 from streamlearn.learners.stored import Stored
 
 
@@ -82,9 +83,7 @@ class Classifier(Stored, base.Classifier):
 
         This reading suits scores that estimate one-hot targets: their positive parts, normalised.
         """
-        top = values.max(axis=1, keepdims=True)
-        shares = np.where(top > 0, np.maximum(values, 0), values == top).astype(np.float64, copy=False)
-        return shares / shares.sum(axis=1, keepdims=True)
+        return positive_shares(values)
 
     @property
     def _multiclass(self) -> bool:
@@ -127,21 +126,21 @@ class Classifier(Stored, base.Classifier):
             self._learn_known(x, column)
             self._classes.count(column, 1)
 
-    def _learn_known(self, x: Any, column: int) -> None:
-        """Learn one sample of a known class. Override it, and `_score_one`, for a shorter way to the kernels."""
+    def _learn_known(self, x: Any, column: int) -> object:
+        """Learn one sample of a known class. Override it, and `_best_one`, for a shorter way to the kernels."""
         inputs = self._inputs([x], x)
         self._grow(x, len(self._classes))
-        self._learn(inputs, np.array([column]), False)
+        return self._learn(inputs, np.array([column]), False)
 
-    def _score_one(self, x: Any) -> np.ndarray:
-        """One sample's scores, (classes,), from a learner that has classes."""
-        return self._score(self._inputs([x], x)).values[0]
+    def _best_one(self, x: Any) -> int:
+        """The column of one sample's best class, from a learner that has classes and none silent."""
+        return int(self._score(self._inputs([x], x)).values.argmax())
 
     def predict_one(self, x: Any, **_: Any) -> Label:
         """The best label, or None before any was taught."""
         if self._classes.silent or not self._classes.labels:
             return self.predict_many([x])[0]
-        return self._classes.labels[self._score_one(x).argmax()]
+        return self._classes.labels[self._best_one(x)]
 
     def predict_proba_one(self, x: Any, **_: Any) -> dict[Label, float]:
         return self.predict_proba_many([x])[0]
@@ -158,7 +157,7 @@ class Classifier(Stored, base.Classifier):
             pass
 
     def predict_many(self, X: Samples) -> list[Label]:
-        return [label for scores in self._score_chunks(X) for label in self._best(scores.values)]
+        return self._best(self._score_chunks(X))
 
     def predict_proba_many(self, X: Samples) -> list[dict[Label, float]]:
         chunks = self._score_chunks(X)
@@ -169,15 +168,15 @@ class Classifier(Stored, base.Classifier):
 
     def answer_many(self, X: Samples) -> Answers:
         """Label, confidence and the unknown flag for each sample."""
-        return self._answers(self._score_chunks(X))
+        return Answers.joined(list(map(self._answers, self._score_chunks(X))))
 
     def predict_learn_many(self, X: Samples, y: Iterable[Label]) -> list[Label]:
         """What `predict_one` then `learn_one` would give, sample by sample."""
-        return [label for scores in self._learn_chunks(X, y, True) for label in self._best(scores.values)]
+        return self._best(self._learn_chunks(X, y, True))
 
     def answer_learn_many(self, X: Samples, y: Iterable[Label]) -> Answers:
         """What `answer_one` then `learn_one` would give, sample by sample."""
-        return self._answers(self._learn_chunks(X, y, True))
+        return Answers.joined(list(map(self._answers, self._learn_chunks(X, y, True))))
 
     def _score_chunks(self, X: Samples) -> Iterator[Scores]:
         X = as_samples(X)
@@ -219,25 +218,31 @@ class Classifier(Stored, base.Classifier):
             if scores is not None:
                 yield scores
 
-    def _best(self, values: np.ndarray) -> list[Label]:
-        if not values.size:
-            return [None] * len(values)
-        best = values.argmax(axis=1)
-        best[values[np.arange(len(best)), best] == -np.inf] = -1
-        return list(map([*self._classes.labels, None].__getitem__, best.tolist()))
+    def _labels_at(self, columns: np.ndarray) -> list[Label]:
+        labels = [*self._classes.labels, None]
+        if len(columns) < len(labels):
+            return list(map(labels.__getitem__, columns.tolist()))
+        return np.array(labels, object)[columns].tolist()
 
-    def _answers(self, chunks: Iterable[Scores]) -> Answers:
+    def _best(self, chunks: Iterable[Scores]) -> list[Label]:
         labels: list[Label] = []
-        confidence: list[np.ndarray] = [np.zeros(0)]
-        unknown: list[Any] = [np.zeros(0, bool)]
-        for values, novelty in chunks:
-            labels += self._best(values)
-            spoken = (values > -np.inf).any(axis=1)
-            confidence.append(np.zeros(len(values)))
-            if spoken.any():
-                confidence[-1][spoken] = self._probabilities(values[spoken]).max(axis=1)
-            unknown.append(~spoken if novelty is None else ~spoken | (novelty > self.novelty_threshold))
-        return Answers(labels, np.concatenate(confidence), np.concatenate(unknown))
+        for scores in chunks:
+            labels += self._labels_at(best_columns(scores.values))
+        return labels
+
+    def _answers(self, scores: Scores) -> Answers:
+        values, novelty = scores
+        columns = best_columns(values)
+        unknown = columns < 0
+        if np.count_nonzero(unknown):
+            confidence = np.zeros(len(values))
+            if not unknown.all():
+                confidence[~unknown] = self._probabilities(values[~unknown]).max(axis=1)
+        else:
+            confidence = np.maximum.reduce(self._probabilities(values), 1)
+        if novelty is not None:
+            unknown |= novelty > self.novelty_threshold
+        return Answers(self._labels_at(columns), confidence, unknown)
 
     def _by_label(self, row: list[Any]) -> list[Any]:
         """The entries of the classes that are not silent."""

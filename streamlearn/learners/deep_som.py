@@ -9,12 +9,12 @@ from streamlearn.core.archive import State, fill
 from streamlearn.core.errors import InputError, check_positive, check_seed, check_whole
 from streamlearn.core.limits import check_model_bytes
 from streamlearn.core.simd import aligned_zeros
-from streamlearn.core.threads import relay
+from streamlearn.core.threads import relay, share
 from streamlearn.encoders.som import Maps
 from streamlearn.frames import Samples
-from streamlearn.frames.prepare import BYTE_SCALE, Format, Resolution
-from streamlearn.learners import deep_step
+from streamlearn.frames.prepare import BYTE_SCALE, Format, Resolution, prepare
 from streamlearn.learners.classifier import Scores, as_samples
+from streamlearn.learners.deep_step import step_bytes, step_floats
 from streamlearn.learners.framed import FrameClassifier
 from streamlearn.readouts import sgd
 
@@ -23,7 +23,7 @@ _UNLABELLED = np.zeros(0, np.int64)
 # A map's learning rate stays above this times its side over the number of samples. The paper's floor would
 # freeze a map long before it has settled on a short stream; on the paper's long schedule this changes nothing.
 _PATIENCE = 30
-_JOB = 256  # samples that go through a layer at once
+_JOB = 128  # samples that go through a layer at once
 
 
 class DeepSOMClassifier(FrameClassifier):
@@ -50,7 +50,7 @@ class DeepSOMClassifier(FrameClassifier):
     ('light', 85824)
     """
 
-    _chunk = 2048
+    _chunk = 4096
 
     def __init__(
         self,
@@ -86,6 +86,7 @@ class DeepSOMClassifier(FrameClassifier):
         self.seed = seed
         self._max_side = max(28, 2 * field_size)
         self._layers: list[Maps] = []
+        self._plain_shape: tuple[int, ...] | None = None
         self._in_hand = False  # whether the maps still hold their response to a lone sample
 
     def _field_pixels(self, frame_format: Format) -> np.ndarray:
@@ -132,54 +133,65 @@ class DeepSOMClassifier(FrameClassifier):
         activities = (aligned_zeros((1, layer.outputs), np.float32) for layer in (first, top))
         self._arrays = (*fields, *top.arrays, wider, self._pixels, *activities, self._scores)
 
+    def _inputs(self, X: Samples, first: Any) -> np.ndarray:
+        """Bytes of the working shape are all valid, and are left for `_rows` to scale, job by job."""
+        if type(X) is np.ndarray and X.dtype == _BYTE and X.shape[1:] == self._plain_shape:
+            return X
+        return super()._inputs(X, first)
+
+    def _rows(self, inputs: np.ndarray) -> np.ndarray:
+        assert self.format is not None
+        return (prepare(inputs, self.format) if inputs.dtype == _BYTE else inputs).reshape(len(inputs), -1)
+
     def _activities(self, inputs: np.ndarray) -> np.ndarray:
-        self._in_hand, values = False, inputs.reshape(len(inputs), -1)
+        self._in_hand, values = False, self._rows(inputs)
         for layer in self._layers:
             values = layer.run(values)
         return values
 
     def _score(self, inputs: np.ndarray) -> Scores:
         if len(inputs) == 1:
-            self._step(inputs, 1.0, -1)
+            self._take_row(self._rows(inputs), -1)
             return Scores(self._scores.copy())
         scores = np.empty((len(inputs), len(self._weights)), np.float32)
-        sgd.run(self._weights, self._activities(inputs), _UNLABELLED, 0.0, scores)
+
+        def part(start: int, stop: int) -> None:
+            for at in range(start, stop, _JOB):
+                job = slice(at, min(at + _JOB, stop))
+                sgd.run(self._weights, self._activities(inputs[job]), _UNLABELLED, 0.0, scores[job])
+
+        share(part, len(inputs), _JOB)
         return Scores(scores)
 
-    def _step(self, pixels: np.ndarray, scale: float, column: int) -> None:
-        deep_step.step(self._arrays, pixels.ravel(), scale, self._in_hand, column, self.learning_rate)
-        self._in_hand = column < 0
-
-    def _learn_known(self, x: Any, column: int) -> None:
-        self._take(x, column)
-
-    def _take(self, x: Any, column: int) -> None:
+    def _take_one(self, x: Any, column: int = -1) -> int:
         if type(x) is np.ndarray and x.dtype == _BYTE and x.shape == self._plain_shape:
-            self._step(x, BYTE_SCALE, column)  # any bytes are valid, and preparing them would only scale them
-        else:
-            self._step(self._inputs([x], x), 1.0, column)
+            best = step_bytes(self._arrays, x.ravel(), BYTE_SCALE, self._in_hand, column, self.learning_rate)
+            self._in_hand = column < 0
+            return best
+        return self._take_row(self._inputs([x], x), column)
 
-    def _score_one(self, x: Any) -> np.ndarray:
-        self._take(x, -1)
-        return self._scores[0]
+    _best_one = _learn_known = _take_one
+
+    def _take_row(self, inputs: np.ndarray, column: int) -> int:
+        best = step_floats(self._arrays, inputs.ravel(), 1.0, self._in_hand, column, self.learning_rate)
+        self._in_hand = column < 0
+        return best
 
     def _learn(self, inputs: np.ndarray, columns: np.ndarray, score: bool) -> Scores | None:
-        """No layer depends on the one above it, so the first can run a job ahead, on a thread of its own."""
-        self._in_hand, rows = False, inputs.reshape(len(inputs), -1)
-        scores = np.empty((len(rows), len(self._weights)), np.float32)
-        activities: dict[int, np.ndarray] = {}
+        """No layer depends on the one above it, so each can be a job ahead of the next."""
+        self._in_hand, scores = False, np.empty((len(inputs), len(self._weights)), np.float32)
+        values: dict[int, np.ndarray] = {}
 
         def work(start: int, stage: int) -> None:
             job = slice(start, start + _JOB)
             if stage == 0:
-                activities[start] = self._layers[0].run(rows[job], learn=True)
-                return
-            top = activities.pop(start)
-            if self.field_map is not None:
-                top = self._layers[1].run(top, learn=True)
-            sgd.run(self._weights, top, columns[job], self.learning_rate, scores[job])
+                values[start] = self._rows(inputs[job])
+            elif stage <= len(self._layers):
+                values[start] = self._layers[stage - 1].run(values[start], learn=True)
+            else:
+                sgd.run(self._weights, values.pop(start), columns[job], self.learning_rate, scores[job])
 
-        relay(work, range(0, len(rows), _JOB), 2)
+        relay(work, range(0, len(inputs), _JOB), len(self._layers) + 2, free=[0])
         return Scores(scores) if score else None
 
     def _trained(self) -> list[Maps]:

@@ -11,7 +11,8 @@ from streamlearn.core.errors import FormatError, InputError, check_whole
 from streamlearn.frames import Depth, Label, Samples
 from streamlearn.learners.balanced import RIDGE, BalancedClassifier
 from streamlearn.learners.classifier import Scores, as_samples, as_targets
-from streamlearn.readouts.rls import RLS, check_values
+from streamlearn.readouts.rls import RLS
+from streamlearn.readouts.survey import check_values
 
 _BATCH = 64
 _LENGTH_WEIGHT = 0.25

@@ -36,7 +36,7 @@ class PatchSOMClassifier(BalancedClassifier, FrameClassifier):
     True
     """
 
-    _chunk = 480
+    _chunk = 960
 
     def __init__(
         self,

@@ -47,7 +47,8 @@ class ReservoirPairClassifier(RidgeClassifier, FrameClassifier):
     """
 
     pairs = True
-    _chunk = 64
+    _chunk = 128
+    _grain = 4
 
     def __init__(
         self,

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from streamlearn.core.errors import InputError
+from streamlearn.core.threads import share
 from streamlearn.frames import Label, Samples
 from streamlearn.learners.classes import Classes
 from streamlearn.learners.classifier import Classifier, Scores, as_samples, as_targets
@@ -56,6 +57,7 @@ class RidgeClassifier(Classifier):
     forgetting: float
     _readout: RLS = None  # type: ignore[assignment]  # until the first sample
     _last: tuple[bytes, np.ndarray] | None = None
+    _grain = 8  # samples that are worth handing to another thread to predict
 
     @abstractmethod
     def _features(self, inputs: Any) -> np.ndarray:
@@ -90,7 +92,17 @@ class RidgeClassifier(Classifier):
         return targets
 
     def _score(self, inputs: Any) -> Scores:
-        return self._decide(self._readout.predict(self._encode(inputs)))
+        if len(inputs) <= self._grain:
+            return self._decide(self._readout.predict(self._encode(inputs)))
+        table = np.empty((len(inputs), 3 * self._readout.outputs + 1))
+
+        def part(start: int, stop: int) -> None:
+            for at in range(start, stop, 4 * self._grain):  # few enough to stay in the cache
+                span = slice(at, min(at + 4 * self._grain, stop))
+                table[span] = self._readout.predict(self._features(inputs[span])).table
+
+        share(part, len(inputs), self._grain)
+        return self._decide(Forecast(table))
 
     def _learn(self, inputs: Any, columns: np.ndarray, score: bool) -> Scores | None:
         forecast = self._readout.learn(self._encode(inputs), self._one_hot(columns), score)

@@ -118,9 +118,11 @@ class RLSClassifier(_OnVectors, RidgeClassifier):
         target[0, column] = 1
         self._readout.learn_row(row, target)
 
-    def _score_one(self, x: Any) -> np.ndarray:
+    def _best_one(self, x: Any) -> int:
         row = self._columns.quick_row(x)
-        return super()._score_one(x) if row is None else self._readout.score_row(row)[0, : len(self._classes)]
+        if row is None:
+            return super()._best_one(x)
+        return int(self._readout.score_row(row)[0, : len(self._classes)].argmax())
 
     def _score(self, inputs: Rows) -> Scores:
         return Scores(self._readout.estimate(self._known(inputs)))

@@ -9,7 +9,7 @@ import numpy as np
 from streamlearn.core.archive import State
 from streamlearn.core.errors import FormatError, InputError
 from streamlearn.frames import Samples
-from streamlearn.readouts.rls import check_values
+from streamlearn.readouts.survey import check_values
 
 _FLOAT64 = np.dtype(np.float64)
 
@@ -103,7 +103,7 @@ def _numbers(values: Any) -> np.ndarray:
 
 def numeric_targets(targets: list[Any]) -> np.ndarray:
     """Regression targets as (n, 1)."""
-    if any(target is None for target in targets):
+    if type(None) in set(map(type, targets)):
         raise InputError("the target is missing: a sample can only be learned with its target")
     values = _numbers(targets)
     if values.ndim != 1:

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from numba import boolean, float64, int64
 
-from streamlearn.core.jit import helper, inline, kernel, reads, writes
+from streamlearn.core.jit import helper, inline, kernel, writes
 from streamlearn.core.simd import LANES64, copy, fma, load, splat, spread, store
 
 TILE = 3 * LANES64
@@ -181,19 +181,16 @@ def _make_reflections(
             )
 
 
-@kernel(
-    (
-        writes(float64),
-        int64,
-        writes(float64, 2),
-        writes(float64, 3),
-        writes(float64),
-        float64,
-        int64,
-        int64,
-        int64,
-    )
-)
+@inline
+def _is_zero(tile: np.ndarray) -> bool:
+    for k in range(len(tile)):
+        for j in range(TILE):
+            if tile[k, j] != 0:
+                return False
+    return True
+
+
+@helper
 def sweep(
     factor: np.ndarray,
     tiles: int,
@@ -201,16 +198,18 @@ def sweep(
     rows: np.ndarray,
     links: np.ndarray,
     sign: float,
-    origin: int,
     start: int,
     stop: int,
 ) -> None:
     """On tiles `start` to `stop`, whiten `queries` (q, width), then add `rows` (from `pack`) with `sign`.
 
     Either may be empty, and both are overwritten: the targets' tiles of `rows` end as the part that the fit
-    leaves unexplained. The tiles of `rows` before `origin` are zero. `links` is scratch that lasts from the
-    first tile to the last: 4 entries for each column of R, and LINK_SCRATCH more.
+    leaves unexplained. `links` is scratch that lasts from the first tile to the last: 4 entries for each
+    column of R, and LINK_SCRATCH more.
     """
+    origin = 0  # rows that begin with zeros leave the tiles before this one as they are
+    while origin < len(rows) and _is_zero(rows[origin]):
+        origin += 1
     for tile in range(start, stop):
         if len(queries):
             _whiten_tile(factor, tiles, tile, queries)
@@ -221,21 +220,17 @@ def sweep(
                 _make_reflections(corner, rows[tile], links[4 * tile * TILE :], links[-LINK_SCRATCH:], sign)
 
 
-@kernel((reads(float64), reads(float64, 2), reads(float64, 2), int64, int64))
-def pack(first: np.ndarray, X: np.ndarray, Y: np.ndarray, tiles: int, all_tiles: int) -> np.ndarray:
-    """Rows [first X] and their targets as (all_tiles, n, TILE), starting on a cache line."""
-    count = len(X)
-    size = all_tiles * count * TILE
-    raw = np.empty(size + 8)
-    start = (-np.int64(raw.ctypes.data) % 64) // 8
-    rows, line = raw[start : start + size], np.zeros(all_tiles * TILE)
-    for k in range(count):
+@helper
+def pack(
+    first: np.ndarray, X: np.ndarray, Y: np.ndarray, tiles: int, rows: np.ndarray, line: np.ndarray
+) -> None:
+    """Write rows [first X] and their targets into `rows` (all_tiles, n, TILE). `line` is a row of zeros."""
+    for k in range(len(X)):
         line[0] = first[k]
         copy(X[k], line[1:])
         copy(Y[k], line[tiles * TILE :])
-        for tile in range(all_tiles):
-            _put(rows, (tile * count + k) * TILE, _get(line, tile * TILE))
-    return rows.reshape(all_tiles, count, TILE)
+        for tile in range(len(rows)):
+            _put(rows, (tile * len(X) + k) * TILE, _get(line, tile * TILE))
 
 
 @kernel((writes(float64), int64, writes(float64), writes(float64, 2), boolean))

@@ -14,13 +14,13 @@ import numpy as np
 from numba import float64, int64, uint64
 
 from streamlearn.core.jit import helper, inline, kernel, reads, writes
-from streamlearn.core.simd import LANES64, copy, fma, load, splat, total
+from streamlearn.core.simd import LANES64, copy, fma, line_start, load, splat, total
 from streamlearn.readouts.factor import LINK_SCRATCH, TILE, pack, sweep
 from streamlearn.readouts.marks import mark
+from streamlearn.readouts.survey import bounded
 
 # Holding a row costs about 1e-16 v'v of precision in later scores, so rows past this are folded in at once.
 WILD = 1e8
-LARGEST = 1e60  # of a feature or target, so that no sum of squares overflows
 HELD, PROBED, TILES, BIAS = range(4)  # the entries of a cursor
 
 
@@ -35,7 +35,7 @@ def _dot(rows: np.ndarray, i: int, j: int, length: int) -> float:
     return total(s0 + s1 + s2)
 
 
-@kernel((reads(float64, 2), float64, writes(float64, 2)))
+@helper
 def as_queries(X: np.ndarray, bias: float, queries: np.ndarray) -> None:
     """Write rows [bias x 0] for `sweep` to whiten."""
     for i in range(len(X)):
@@ -44,17 +44,7 @@ def as_queries(X: np.ndarray, bias: float, queries: np.ndarray) -> None:
         queries[i, 1 + X.shape[1] :] = 0
 
 
-@kernel(
-    (
-        writes(float64, 2),
-        writes(float64, 2),
-        writes(float64, 2),
-        int64,
-        int64,
-        reads(float64, 2),
-        writes(float64, 2),
-    )
-)
+@helper
 def resolve(
     white: np.ndarray,
     lower: np.ndarray,
@@ -110,9 +100,12 @@ def fold(
     held, tiles = cursor[HELD], cursor[TILES]
     cursor[HELD] = cursor[PROBED] = 0
     if held:
-        rows = pack(np.full(held, float(cursor[BIAS])), held_x[:held], held_y[:held], tiles, all_tiles)
+        raw = np.empty(all_tiles * held * TILE + 8)
+        rows = raw[line_start(raw) :][: len(raw) - 8].reshape(all_tiles, held, TILE)
+        first = np.full(held, float(cursor[BIAS]))
+        pack(first, held_x[:held], held_y[:held], tiles, rows, np.zeros(all_tiles * TILE))
         links = np.empty(4 * tiles * TILE + LINK_SCRATCH)
-        sweep(factor, tiles, np.empty((0, 0)), rows, links, 1.0, 0, 0, all_tiles)
+        sweep(factor, tiles, np.empty((0, 0)), rows, links, 1.0, 0, all_tiles)
 
 
 @helper
@@ -121,15 +114,6 @@ def _same(a: np.ndarray, b: np.ndarray) -> bool:
     for j in range(len(a)):
         differences += a[j] != b[j]
     return differences == 0
-
-
-@kernel((reads(float64, 2),))
-def bounded(X: np.ndarray) -> bool:
-    """Whether every value is finite and within LARGEST."""
-    values, faults = X.ravel(), 0
-    for j in range(len(values)):
-        faults += not abs(values[j]) <= LARGEST
-    return faults == 0
 
 
 _MATRIX = writes(float64, 2)
@@ -144,7 +128,8 @@ _MATRIX = writes(float64, 2)
         reads(float64, 2),
         reads(float64, 2),
         _MATRIX,
-    )
+    ),
+    borrows=True,
 )
 def step(
     factor: np.ndarray,
@@ -173,7 +158,7 @@ def step(
         if not (cursor[PROBED] and len(X) == 1 and _same(held_x[held], X[0])):
             queries = white[held : held + stop - done]
             as_queries(X[done:stop], cursor[BIAS], queries)
-            sweep(factor, tiles, queries, factor[:0].reshape(0, 0, 0), factor[:0], 1.0, 0, 0, all_tiles)
+            sweep(factor, tiles, queries, factor[:0].reshape(0, 0, 0), factor[:0], 1.0, 0, all_tiles)
         count, wild = resolve(white, lower, totals, tiles, held, Y[done:stop], out[done:stop])
         for i in range(count if learn else 1):
             copy(X[done + i], held_x[held + i])

@@ -1,69 +1,156 @@
 """Blocks of rows on their way through the factor, on one thread or several."""
 
 import math
-from collections.abc import Callable
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
+from numba import float64, int64
 
 from streamlearn.core import threads
-from streamlearn.core.simd import aligned_zeros
+from streamlearn.core.jit import kernel, reads, writes
+from streamlearn.core.simd import aligned_empty
 from streamlearn.readouts.factor import LINK_SCRATCH, TILE, pack, sweep
-from streamlearn.readouts.held import as_queries
+from streamlearn.readouts.held import as_queries, resolve
 
 NOTHING = np.zeros((0, 0))
-_THREAD_WORTHY = 4e6  # multiply-adds in one thread's share of a job
-_ROWS = 64
+_THREAD_WORTHY = 3e6  # multiply-adds in a step that is worth handing to another thread
+_ROW_OVERHEAD = 3000  # what a row costs besides, in the same unit
+_BANDS = 3  # for each thread
+ROWS = 64  # in a group, where no forecast is needed
 
 
 class Job(NamedTuple):
-    """Rows [first X] with targets Y. With `out`, `queries` are forecast before the rows go in."""
+    """Groups of rows [first X] with targets Y, each (groups, rows, ...), that go in one group after another.
+
+    With `out`, the rows of `queries` (groups, n, features) are forecast just before their group goes in.
+    """
 
     first: np.ndarray
     X: np.ndarray
     Y: np.ndarray
-    queries: np.ndarray = NOTHING
-    out: np.ndarray | None = None
+    queries: np.ndarray
+    out: np.ndarray | None
 
 
-def plain_jobs(first: np.ndarray, X: np.ndarray, Y: np.ndarray) -> list[Job]:
-    return [Job(first[i : i + _ROWS], X[i : i + _ROWS], Y[i : i + _ROWS]) for i in range(0, len(X), _ROWS)]
+def steps_in(rows: float, factor: np.ndarray) -> float:
+    """How many steps of a relay so many rows are worth."""
+    return rows * (2 * factor.size + _ROW_OVERHEAD) / _THREAD_WORTHY
 
 
-def threads_for(rows: float, factor: np.ndarray) -> int:
-    """How many threads a job of so many rows can keep busy."""
-    return max(1, min(threads.THREADS, int(2 * rows * factor.size / _THREAD_WORTHY)))
+def _bands(tiles: int) -> int:
+    return 1 if threads.available() == 1 else min(_BANDS * threads.THREADS, 1 + tiles // 3)
+
+
+def cut(job: Job, factor: np.ndarray, tiles: int) -> list[Job]:
+    """A job in pieces that keep each band of the factor busy for about one step."""
+    size = max(1, round(_bands(tiles) / steps_in(job.X.shape[1], factor)))
+    spans = [slice(start, start + size) for start in range(0, len(job.X), size)]
+    return [Job(*(part if part is None else part[span] for part in job)) for span in spans]  # type: ignore[arg-type]
+
+
+def in_groups(
+    first: np.ndarray, X: np.ndarray, Y: np.ndarray, out: np.ndarray | None = None, size: int = ROWS
+) -> list[Job]:
+    """Lone rows as groups of `size`, and a shorter one for the rest. With `out`, each row is its own query."""
+    whole, jobs = len(X) - len(X) % size, []
+    for span, groups in ((slice(whole), whole // size), (slice(whole, None), int(whole < len(X)))):
+        if groups:
+            f, x, y = (a[span].reshape(groups, len(a[span]) // groups, *a.shape[1:]) for a in (first, X, Y))
+            table = None if out is None else out[span].reshape(*f.shape, -1)
+            jobs.append(Job(f, x, y, x[:, :0] if out is None else x, table))
+    return jobs
 
 
 def run_jobs(
-    factor: np.ndarray,
-    tiles: int,
-    all_tiles: int,
-    jobs: list[Job],
-    sign: float,
-    finish: Callable[[Job, np.ndarray, np.ndarray, float], None],
+    factor: np.ndarray, tiles: int, all_tiles: int, totals: np.ndarray, jobs: list[Job], sign: float
 ) -> None:
-    """Sweep jobs through the factor, and give each in order to `finish` with its queries and rows as swept.
+    """Add the rows of jobs to the factor and the totals, or with `sign` -1 take them out.
 
-    Each thread keeps to a band of tiles, and hands its job to the next.
+    The factor is cut into bands of tiles, so that one job can follow another a band behind.
     """
-    if not jobs:
-        return
-    stages = min(len(jobs), threads_for(len(jobs[0].X), factor))
-    edges = [0, *(round(tiles * math.sqrt(i / stages)) for i in range(1, stages)), all_tiles]
+    pieces = [piece for job in jobs for piece in cut(job, factor, tiles)]
+    bands = _bands(tiles) if len(pieces) > 1 else 1
+    edges = [0, *(round(tiles * math.sqrt(i / bands)) for i in range(1, bands)), all_tiles]
+
+    spare: list[list[np.ndarray]] = []  # memory is used again: the system would clear each new page
 
     def work(item: tuple[Job, list[np.ndarray]], stage: int) -> None:
         job, space = item
         if stage == 0:
-            queries = aligned_zeros((len(job.queries), all_tiles * TILE), np.float64)
-            as_queries(job.queries, job.first[0], queries)
-            rows = pack(job.first, job.X, job.Y, tiles, all_tiles)
-            space += queries, rows, np.empty(4 * tiles * TILE + LINK_SCRATCH)
-        queries, rows, links = space
-        origin = 0 if job.first[0] else int(rows.any(axis=(1, 2)).argmax())
-        sweep(factor, tiles, queries, rows, links, sign, origin, edges[stage], edges[stage + 1])
-        if stage == stages - 1:
-            finish(job, queries, rows, sign)
+            groups, count = job.X.shape[:2]
+            shapes = (
+                (groups, job.queries.shape[1], all_tiles * TILE),
+                (groups, all_tiles, count, TILE),
+                (groups, 4 * tiles * TILE + LINK_SCRATCH),
+            )
+            with suppress(IndexError):
+                space += spare.pop()
+            if tuple(array.shape for array in space) != shapes:
+                space[:] = (aligned_empty(shape, np.float64) for shape in shapes)
+            _lay_out(*(np.ascontiguousarray(part, np.float64) for part in job[:4]), tiles, *space[:2])
+        elif stage <= bands:
+            _sweep_groups(factor, tiles, *space, sign, edges[stage - 1], edges[stage])
+        else:
+            out = np.empty((len(job.X), 0, 0)) if job.out is None else job.out
+            _conclude(*space[:2], np.ascontiguousarray(job.Y), tiles, sign, totals, out)
+            spare.append(space.copy())
             space.clear()
 
-    threads.relay(work, [(job, []) for job in jobs], stages)
+    threads.relay(work, [(piece, []) for piece in pieces], bands + 2, free=[0])
+
+
+_GROUPS, _PACKED = reads(float64, 3), writes(float64, 4)
+
+
+@kernel((reads(float64, 2), _GROUPS, _GROUPS, _GROUPS, int64, writes(float64, 3), _PACKED))
+def _lay_out(
+    first: np.ndarray,
+    X: np.ndarray,
+    Y: np.ndarray,
+    asked: np.ndarray,
+    tiles: int,
+    queries: np.ndarray,
+    rows: np.ndarray,
+) -> None:
+    line = np.zeros(queries.shape[2])
+    for g in range(len(X)):
+        as_queries(asked[g], first[g, 0], queries[g])
+        pack(first[g], X[g], Y[g], tiles, rows[g], line)
+
+
+@kernel((writes(float64), int64, writes(float64, 3), _PACKED, writes(float64, 2), float64, int64, int64))
+def _sweep_groups(
+    factor: np.ndarray,
+    tiles: int,
+    queries: np.ndarray,
+    rows: np.ndarray,
+    links: np.ndarray,
+    sign: float,
+    start: int,
+    stop: int,
+) -> None:
+    for g in range(len(rows)):
+        sweep(factor, tiles, queries[g], rows[g], links[g], sign, start, stop)
+
+
+@kernel((writes(float64, 3), _PACKED, _GROUPS, int64, float64, writes(float64, 2), writes(float64, 3)))
+def _conclude(
+    queries: np.ndarray,
+    rows: np.ndarray,
+    Y: np.ndarray,
+    tiles: int,
+    sign: float,
+    totals: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Turn swept queries into forecasts, and count each group in the totals."""
+    count = rows.shape[2]
+    lower = np.empty((queries.shape[1] + 1, queries.shape[1]))
+    for g in range(len(rows)):
+        own = queries.shape[1] == count  # resolving a row that is its own query also counts it
+        resolve(queries[g], lower, totals, tiles, 0, Y[g, : count if own else 0], out[g])
+        for k in range(0 if own else count):
+            for c in range(totals.shape[1]):
+                totals[0, c] += sign * rows[g, tiles + c // TILE, k, c % TILE] ** 2
+                totals[1, c] += sign * Y[g, k, c] ** 2

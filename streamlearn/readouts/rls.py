@@ -9,30 +9,23 @@ import numpy as np
 from streamlearn.core.archive import State, fill
 from streamlearn.core.errors import FormatError, InputError, check_positive, check_whole
 from streamlearn.core.limits import check_model_bytes
-from streamlearn.core.simd import aligned, aligned_zeros
-from streamlearn.core.threads import share
+from streamlearn.core.simd import aligned, aligned_empty, aligned_zeros
+from streamlearn.core.threads import available, in_relay, share
 from streamlearn.readouts import held
 from streamlearn.readouts.factor import TILE, exchange, factor_size
 from streamlearn.readouts.forecast import Forecast
-from streamlearn.readouts.jobs import NOTHING, Job, plain_jobs, run_jobs, threads_for
+from streamlearn.readouts.jobs import NOTHING, ROWS, Job, in_groups, run_jobs, steps_in
 from streamlearn.readouts.marks import EMPTY, SLOTS, mark, row_hash
+from streamlearn.readouts.survey import Survey, check_values, mean_rows, refusal, survey
 
 _FREE = 1e-30  # the root of the intercept's penalty: as good as none, and never a division by zero
+# Rows to hold, by width. Each adds to the next one's cost, and folding them must fit within a camera frame.
+_HELD_ROWS = ((64, 16), (400, 32), (2500, 48), (math.inf, 24))
 
 
 def check_settings(ridge: object, forgetting: object) -> None:
     check_positive("ridge", ridge)
     check_positive("forgetting", forgetting, high=1)
-
-
-def _refuse_values() -> InputError:
-    return InputError(f"features and targets must be finite and at most {held.LARGEST:g} in size")
-
-
-def check_values(*arrays: np.ndarray) -> None:
-    """Refuse float64 features or targets that the readout cannot take."""
-    if not all(held.bounded(array.reshape(1, -1)) for array in arrays):
-        raise _refuse_values()
 
 
 class RLS:
@@ -69,7 +62,7 @@ class RLS:
         all_tiles = tiles - (-outputs // TILE)
         size = factor_size(tiles, all_tiles)
         check_model_bytes(8 * size, f"a readout of {features:,} features and {outputs:,} outputs")
-        capacity = 48 if features < 2500 else 24  # keeps the longest step within a camera frame
+        capacity = next(rows for below, rows in _HELD_ROWS if tiles * TILE < below)
         self._factor = aligned_zeros((size,), np.float64)
         for tile in range(tiles):
             end = factor_size(tiles, tile + 1)
@@ -100,20 +93,24 @@ class RLS:
         vars(self).update(vars(wider))
 
     def predict(self, X: np.ndarray) -> Forecast:
-        X = self._rows(X.mean(axis=1, dtype=np.float64) if X.ndim == 3 else X)
+        """Forecast samples. The steps of a relay may do so side by side."""
+        X = self._rows(mean_rows(X))
         out = np.empty((len(X), 3 * self.outputs + 1))
-        if threads_for(len(X) / 2, self._factor) == 1:
+        grain = 4 * math.ceil(3 / steps_in(4, self._factor))
+        if len(X) <= grain and not in_relay():
             self._step(X, NOTHING, out)
-            return Forecast(out)
-
-        def part(start: int, stop: int) -> None:
-            twin = copy.copy(self)
-            for name in ("_held_x", "_white", "_lower", "_cursor"):
-                setattr(twin, name, getattr(self, name).copy())
-            twin._step(X[start:stop], NOTHING, out[start:stop])
-
-        share(part, len(X), 4)
+        else:
+            share(lambda a, b: self._reader(b - a)._step(X[a:b], NOTHING, out[a:b]), len(X), grain)
         return Forecast(out)
+
+    def _reader(self, count: int) -> "RLS":
+        """A twin with scratch space of its own, to forecast `count` rows."""
+        twin, rows = copy.copy(self), self._cursor[held.HELD]
+        twin._held_x, twin._lower = np.empty_like(self._held_x), self._lower.copy()
+        twin._white = aligned_empty((rows + min(count, len(self._held_x)), self._white.shape[1]), np.float64)
+        twin._white[:rows], twin._cursor = self._white[:rows], self._cursor.copy()
+        twin._cursor[held.PROBED] = 0
+        return twin
 
     def estimate(self, X: np.ndarray) -> np.ndarray:
         """The scores alone, which for many samples is far quicker than `predict`."""
@@ -131,20 +128,10 @@ class RLS:
             raise InputError(f"the targets have shape {Y.shape}, not {(count, self.outputs)}")
         out = np.empty((count, 3 * self.outputs + 1)) if forecast or count < 8 else None
         if count == 1 and X.ndim == 2 and self.samples and not self.period:
-            self._step(X, Y, out)
-            self.samples += 1
+            self.learn_row(X, Y)
+            out = self._table.copy()
         elif count:
-            check_values(X, Y)
-            if not self.samples:
-                self.openings = {int(row_hash(np.append(X[0], Y[0].sum())))}
-            start = 0
-            while start < count:
-                stop = min(count, start + self.period - self.samples % self.period) if self.period else count
-                self._learn(X[start:stop], Y[start:stop], None if out is None else out[start:stop])
-                self.samples += stop - start
-                if self.period and self.samples % self.period == 0:
-                    self._decay(self.forgetting**self.period)
-                start = stop
+            self._learn_block(X, Y, out)
         return Forecast(out) if forecast and out is not None else None
 
     def score_row(self, row: np.ndarray) -> np.ndarray:
@@ -167,17 +154,18 @@ class RLS:
         if self.period:
             raise InputError("undo is not possible while forgetting is on: old samples have lost weight")
         X = self._rows(X)
-        check_values(X, Y)
+        check_values(X)
+        check_values(Y)
         if len(X) >= self.samples:
             if len(X) > self.samples:
                 raise InputError(f"{len(X)} samples cannot be undone: only {self.samples} were learned")
             vars(self).update(vars(RLS(self.features, self.ridge, self.fit_intercept, outputs=self.outputs)))
             return
         after = self._folded()
-        after._run(after._jobs(X, Y), -1.0)
+        after._run(after._jobs(X, Y, NOTHING, None), -1.0)
         if not np.isfinite(after._factor).all():
             raise InputError("this sample cannot be undone: it was not learned")
-        mark(after.sketch, _means(X), False)
+        mark(after.sketch, mean_rows(X), False)
         after.samples -= len(X)
         vars(self).update(vars(after))
 
@@ -206,7 +194,7 @@ class RLS:
         X[:, features], Y[:, outputs] = R[:, 1:], Z
         self._fold()
         mass = self._totals[1].copy()
-        self._run(plain_jobs(R[:, 0] * self.fit_intercept, X, Y), float(sign))
+        self._run(in_groups(R[:, 0] * self.fit_intercept, X, Y), float(sign))
         self._totals[1] = mass
         self._totals[:, outputs] += sign * theirs._totals
         self.samples += sign * other.samples
@@ -221,14 +209,14 @@ class RLS:
     def _rows(self, X: np.ndarray) -> np.ndarray:
         if X.shape[-1] != self.features:
             raise InputError(f"a sample has {X.shape[-1]} features, but earlier ones had {self.features}")
-        return np.ascontiguousarray(X, np.float64)
+        return np.ascontiguousarray(X, X.dtype if X.ndim == 3 and X.dtype == np.float32 else np.float64)
 
     def _step(self, X: np.ndarray, Y: np.ndarray, out: np.ndarray | None) -> None:
         if not held.step(
             self._factor, self._held_x, self._held_y, self._white, self._lower, self._totals, self.sketch,
             self._cursor, X, Y, out,
         ):  # fmt: skip
-            raise _refuse_values()
+            raise refusal()
 
     def _fold(self) -> None:
         held.fold(self._factor, self._held_x, self._held_y, self._cursor, self._all_tiles)
@@ -239,60 +227,58 @@ class RLS:
         twin._fold()
         return twin
 
-    def _learn(self, X: np.ndarray, Y: np.ndarray, out: np.ndarray | None) -> None:
-        size = len(self._held_x)
-        if (
-            X.ndim == 2
-            and out is not None
-            and not (len(X) >= 3 * size and threads_for(size, self._factor) > 1 and self._tame(X))
-        ):
-            self._step(X, Y, out)
-            return
-        self._fold()
-        means = _means(X)
-        mark(self.sketch, means, True)
-        if out is None:
-            self._run(self._jobs(X, Y), 1.0)
-            return
-        bias = np.full(X.shape[1] if X.ndim == 3 else size, float(self.fit_intercept))
-        if X.ndim == 3:
-            spans = [slice(i, i + 1) for i in range(len(X))]
-            self._run(
-                [Job(bias, X[s][0], Y[s].repeat(len(bias), axis=0), means[s], out[s]) for s in spans], 1.0
-            )
+    def _learn_block(self, X: np.ndarray, Y: np.ndarray, out: np.ndarray | None) -> None:
+        """Rows that need forecasts go through `held`, unless they are enough for several threads."""
+        check_values(Y)
+        stretch = min(len(X), self.period or len(X))
+        many = available() > 1 and stretch >= 2 * len(self._held_x) and steps_in(stretch, self._factor) > 16
+        if X.ndim == 2 and out is not None and not many:
+            check_values(X)
+            means = None
         else:
-            spans = [slice(i, i + size) for i in range(0, len(X), size)]
-            self._run([Job(bias, X[s], Y[s], X[s], out[s]) for s in spans], 1.0)
+            block = survey(X)
+            self.sketch = np.minimum(self.sketch, block.sketch)
+            means = block.means if X.ndim == 3 or out is None or self._is_tame(block) else None
+        if not self.samples:
+            self.openings = {int(row_hash(np.append(X[0], Y[0].sum())))}
+        start = 0
+        while start < len(X):
+            stop = min(len(X), start + self.period - self.samples % self.period) if self.period else len(X)
+            x, y, table = X[start:stop], Y[start:stop], None if out is None else out[start:stop]
+            if means is None:
+                self._step(x, y, table)
+            else:
+                self._fold()
+                self._run(self._jobs(x, y, means[start:stop], table), 1.0)
+            self.samples += stop - start
+            if self.period and self.samples % self.period == 0:
+                self._decay(self.forgetting**self.period)
+            start = stop
 
-    def _tame(self, X: np.ndarray) -> bool:
+    def _is_tame(self, block: Survey) -> bool:
         """Whether no row can turn out wild, so that jobs may overlap."""
         self._fold()
         at_zero = self.predict(np.zeros((1, self.features))).leverage[0]
-        return bool(2 * (at_zero + np.einsum("ij,ij->i", X, X).max() / self.ridge) < held.WILD)
+        return bool(2 * (at_zero + block.longest / self.ridge) < held.WILD)
 
-    def _jobs(self, X: np.ndarray, Y: np.ndarray) -> list[Job]:
-        if X.ndim == 3:
-            X, Y = X.reshape(-1, self.features), Y.repeat(X.shape[1], axis=0)
-        return plain_jobs(np.full(len(X), float(self.fit_intercept)), X, Y)
+    def _jobs(self, X: np.ndarray, Y: np.ndarray, means: np.ndarray, out: np.ndarray | None) -> list[Job]:
+        first = np.full(X.shape[:-1], float(self.fit_intercept))
+        if X.ndim == 2:
+            return in_groups(first, X, Y, out, ROWS if out is None else len(self._held_x))
+        Y = Y[:, None].repeat(X.shape[1], axis=1)
+        if out is None:
+            return in_groups(first.ravel(), X.reshape(first.size, -1), Y.reshape(first.size, -1))
+        return [Job(first, X, Y, means[:, None], out[:, None])]
 
     def _run(self, jobs: list[Job], sign: float) -> None:
         self._cursor[held.PROBED] = 0
-        run_jobs(self._factor, self._tiles, self._all_tiles, jobs, sign, self._finish)
-
-    def _finish(self, job: Job, queries: np.ndarray, rows: np.ndarray, sign: float) -> None:
-        if len(queries) == len(job.X):  # resolving a row that is its own query also counts it in the totals
-            held.resolve(queries, self._lower, self._totals, self._tiles, 0, job.Y, job.out)
-            return
-        if job.out is not None:
-            held.resolve(queries, self._lower, self._totals, self._tiles, 0, NOTHING, job.out)
-        self._totals[0] += sign * np.square(rows[self._tiles :]).sum(axis=1).ravel()[: self.outputs]
-        self._totals[1] += sign * np.square(job.Y).sum(axis=0)
+        run_jobs(self._factor, self._tiles, self._all_tiles, self._totals, jobs, sign)
 
     def _penalise(self, features: Iterable[int], amount: float) -> None:
         columns = sorted(features)
         X = np.zeros((len(columns), self.features))
         X[np.arange(len(columns)), columns] = math.sqrt(abs(amount))
-        jobs = plain_jobs(np.zeros(len(X)), X, np.zeros((len(X), self.outputs)))
+        jobs = in_groups(np.zeros(len(X)), X, np.zeros((len(X), self.outputs)))
         self._run(jobs, math.copysign(1.0, amount))
 
     def _decay(self, weight: float) -> None:
@@ -349,7 +335,3 @@ class RLS:
         fill(self._totals, state["totals"])
         fill(self.sketch, state["sketch"])
         self.samples, self.openings = state["samples"], {int(digest) for digest in state["openings"]}
-
-
-def _means(X: np.ndarray) -> np.ndarray:
-    return X.mean(axis=1) if X.ndim == 3 else X

@@ -3,7 +3,7 @@
 import numpy as np
 from numba import float32, float64, int64
 
-from streamlearn.core.jit import inline, kernel, reads, writes
+from streamlearn.core.jit import helper, inline, kernel, reads, writes
 from streamlearn.core.simd import LANES32, fma, load, splat, store, total
 
 
@@ -18,16 +18,21 @@ def _dot(a: np.ndarray, b: np.ndarray) -> np.float32:
     return total(even + odd)
 
 
-@kernel((writes(float32, 2), reads(float32, 2), int64, float64, writes(float32, 2)))
-def descend(W: np.ndarray, Z: np.ndarray, target: int, eta: float, scores: np.ndarray) -> None:
-    """W += step (y - p) z for the first row z of Z and its scores p (Hecht and Gepperth, Eq. 4).
+@helper
+def score(W: np.ndarray, z: np.ndarray, scores: np.ndarray) -> None:
+    for c in range(len(W)):
+        scores[c] = _dot(W[c], z)
+
+
+@helper
+def descend(W: np.ndarray, z: np.ndarray, target: int, eta: float, scores: np.ndarray) -> None:
+    """W += step (y - p) z for z and its scores p (Hecht and Gepperth, Eq. 4).
 
     The step is eta, but at most 1 / |z|^2: more would overshoot while all units are still alike and active.
     """
-    z = Z[0]
     step = min(eta, 1 / max(_dot(z, z), 1e-30))
     for c in range(len(W)):
-        w, error = W[c], splat(np.float32(step * ((c == target) - scores[0, c])))
+        w, error = W[c], splat(np.float32(step * ((c == target) - scores[c])))
         for j in range(0, len(z), LANES32):
             store(w, j, fma(error, load(z, j), load(w, j)))
 
@@ -39,7 +44,6 @@ def run(W: np.ndarray, Z: np.ndarray, targets: np.ndarray, eta: float, scores: n
     W is (classes, inputs), and inputs are a whole number of vectors. A new class is a new row of zeros.
     """
     for i in range(len(Z)):
-        for c in range(len(W)):
-            scores[i, c] = _dot(W[c], Z[i])
+        score(W, Z[i], scores[i])
         if len(targets):
-            descend(W, Z[i:], targets[i], eta, scores[i:])
+            descend(W, Z[i], targets[i], eta, scores[i])

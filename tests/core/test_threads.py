@@ -1,3 +1,7 @@
+import signal
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from streamlearn.core import threads
@@ -26,3 +30,60 @@ def test_a_relay_keeps_both_orders():
 def test_a_failure_in_any_stage_reaches_the_caller(failing):
     with pytest.raises(ZeroDivisionError):
         threads.relay(lambda job, stage: 1 / ((job, stage) != (2, failing)), range(30), 3)
+
+
+def test_a_free_stage_takes_several_jobs_at_once_and_the_next_stage_stays_in_order():
+    together, log = threading.Barrier(3, timeout=30), []
+
+    def work(job, stage):
+        if stage == 0 and job < 3:
+            together.wait()
+        log.append((job, stage))
+
+    threads.relay(work, range(30), 2, free=[0])
+    assert [job for job, stage in log if stage == 1] == list(range(30))
+
+
+def test_a_held_up_thread_leaves_the_other_ranges_to_the_rest():
+    rest_done, items = threading.Event(), []
+
+    def work(start, stop):
+        if start == 0:
+            assert rest_done.wait(30)
+        items.extend(range(start, stop))
+        if len(items) == 600 - 100:
+            rest_done.set()
+
+    threads.share(work, 600, 100)
+    assert sorted(items) == list(range(600))
+
+
+def test_relays_within_a_relay_and_beside_it_all_finish():
+    sums = []
+
+    def outer(job, _):
+        items = []
+        threads.share(lambda start, stop: items.extend(range(start, stop)), 50, 2)
+        sums.append(sum(items))
+
+    with ThreadPoolExecutor(4) as callers:
+        list(callers.map(lambda _: threads.relay(outer, range(10), 2), range(4), timeout=60))
+    assert sums == [sum(range(50))] * 80
+
+
+def test_ctrl_c_waits_until_every_job_has_passed_every_stage():
+    log = []
+
+    def work(job, stage):
+        if (job, stage) == (3, 1):
+            signal.raise_signal(signal.SIGINT)
+        log.append((job, stage))
+
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            threads.relay(work, range(10), 3)
+        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    assert len(log) == 30

@@ -1,0 +1,66 @@
+"""One look at a block before it is learned: are its values sound, and how far can they reach."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import float32, float64
+
+from streamlearn.core.errors import InputError
+from streamlearn.core.jit import kernel, reads
+from streamlearn.core.threads import share
+from streamlearn.readouts.marks import EMPTY, SLOTS, mark
+
+LARGEST = 1e60  # of a feature or target, so that no sum of squares overflows
+_GRAIN = 2**18  # values
+
+
+class Survey(NamedTuple):
+    means: np.ndarray  # (n, features): each sample's mean row
+    longest: float  # the largest squared length of those
+    sketch: np.ndarray  # their marks
+
+
+@kernel((reads(float64, 2),), (reads(float32, 2),))
+def bounded(X: np.ndarray) -> bool:
+    """Whether every value is finite and within LARGEST."""
+    values, faults = X.ravel(), 0
+    for j in range(len(values)):
+        faults += not abs(values[j]) <= LARGEST
+    return faults == 0
+
+
+def refusal() -> InputError:
+    return InputError(f"features and targets must be finite and at most {LARGEST:g} in size")
+
+
+def check_values(array: np.ndarray) -> None:
+    """Refuse C-ordered features or targets that the readout cannot take."""
+    values = array.reshape(1, -1)
+
+    def check(start: int, stop: int) -> None:
+        if not bounded(values[:, start:stop]):
+            raise refusal()
+
+    share(check, values.size, 2 * _GRAIN)
+
+
+def mean_rows(X: np.ndarray) -> np.ndarray:
+    return X.mean(axis=1, dtype=np.float64) if X.ndim == 3 else X
+
+
+def survey(X: np.ndarray) -> Survey:
+    """Check rows (n, features), or groups of them (n, rows, features), and sum them up."""
+    means = np.empty((len(X), X.shape[2])) if X.ndim == 3 else X
+    parts = []
+
+    def look(start: int, stop: int) -> None:
+        check_values(X[start:stop])
+        rows, sketch = means[start:stop], np.full(SLOTS, EMPTY)
+        if X.ndim == 3:
+            rows[...] = mean_rows(X[start:stop])
+        mark(sketch, rows, True)
+        parts.append((np.einsum("ij,ij->i", rows, rows).max(), sketch))
+
+    share(look, len(X), 1 + _GRAIN // max(1, X[0].size))
+    lengths, sketches = zip(*parts, strict=True)
+    return Survey(means, max(lengths), np.minimum.reduce(sketches))
