@@ -2,7 +2,8 @@
 
 rate: `publish` to `learn` with the deep SOM on digits, beside the same blocks in one process and beside
 imagezmq feeding MiniSom. latency: a 640x480 depth frame from `Publisher.send` to its prediction, beside a bare
-ZeroMQ round trip of that frame and the learner's own step. Each contender runs once a round, in turn.
+ZeroMQ round trip of that frame and the learner's own step, at a camera's pace and at faster ones. The
+contenders take turns.
 The digits are MNIST if STREAMLEARN_DATA is set, and otherwise the bundled sample, repeated.
 """
 
@@ -23,6 +24,11 @@ import streamlearn as sl
 
 LOOPBACK = "tcp://127.0.0.1"
 DIGITS = 300_000
+PAUSES = (
+    0.033,
+    0.001,
+    0,
+)  # seconds before each frame: a camera's, and shorter ones that leave the caches warm
 ECHO = """
 import sys, zmq
 socket = zmq.Context().socket(zmq.DEALER)
@@ -115,15 +121,15 @@ def rate(rounds, folder):
     )
 
 
-def microseconds(step, frames, count=600):
-    """The median time of a step on a camera's frames. Each comes after a pause, as a camera's would."""
+def microseconds(step, frames, pause, count=40):
+    """The median time of a step, once the first few have settled the caches."""
     times = []
     for index in range(count):
-        time.sleep(0.001)
+        time.sleep(pause)
         start = time.perf_counter()
         step(frames[index % len(frames)])
         times.append(time.perf_counter() - start)
-    return 1e6 * np.median(times[count // 2 :])
+    return 1e6 * np.median(times[count // 4 :])
 
 
 def full_size_scenes(count):
@@ -165,11 +171,12 @@ def latency(rounds, folder, name):
             "bare round trip": bare_round_trip,
             "step": model.answer_one,
         }
-        runs = [[microseconds(step, frames) for step in steps.values()] for _ in range(rounds)]
-    whole, trip, step = (
-        report(f"{name}: {n}", v, "us") for n, v in zip(steps, np.transpose(runs), strict=True)
-    )
-    print(f"{name}: {whole / (trip + step):.2f}x the round trip plus the step (target at most 1.5x)")
+        for pause in PAUSES:
+            turns = rounds if pause > 0.01 else 10 * rounds
+            runs = [[microseconds(step, frames, pause) for step in steps.values()] for _ in range(turns)]
+            print(f"{name}, {1000 * pause:g} ms before each frame")
+            whole, trip, step = (report(n, v, "us") for n, v in zip(steps, np.transpose(runs), strict=True))
+            print(f"{whole / (trip + step):.2f}x the round trip plus the step (target at most 1.5x)")
 
 
 def report(name, values, unit):

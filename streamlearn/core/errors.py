@@ -64,7 +64,8 @@ def check_whole(name: str, value: object, low: int = 1, high: float = math.inf) 
 
 def check_positive(name: str, value: object, high: float = math.inf, *, or_zero: bool = False) -> None:
     """Refuse anything but a finite number above 0 (or equal to it) and at most `high`."""
-    number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else math.nan
+    real = isinstance(value, float) or (isinstance(value, Real) and not isinstance(value, bool))
+    number = float(value) if real else math.nan  # type: ignore[arg-type]
     if not (math.isfinite(number) and 0 <= number <= high and (or_zero or number > 0)):
         span = ("of at least 0" if or_zero else "above 0") + (
             "" if high == math.inf else f" and at most {high}"

@@ -23,7 +23,12 @@ _UNLABELLED = np.zeros(0, np.int64)
 # A map's learning rate stays above this times its side over the number of samples. The paper's floor would
 # freeze a map long before it has settled on a short stream; on the paper's long schedule this changes nothing.
 _PATIENCE = 30
-_JOB = 128  # samples that go through a layer at once
+_JOB = 256  # samples that go through a layer at once; in a short block, down to a quarter of that
+
+
+def _plain_shape(frame_format: Format) -> tuple[int, ...] | None:
+    """The shape of a picture that needs no resizing."""
+    return {"grey": frame_format.shape[:2], "colour": frame_format.shape}.get(frame_format.kind)
 
 
 class DeepSOMClassifier(FrameClassifier):
@@ -50,7 +55,7 @@ class DeepSOMClassifier(FrameClassifier):
     ('light', 85824)
     """
 
-    _chunk = 4096
+    _chunk = 8192
 
     def __init__(
         self,
@@ -86,7 +91,6 @@ class DeepSOMClassifier(FrameClassifier):
         self.seed = seed
         self._max_side = max(28, 2 * field_size)
         self._layers: list[Maps] = []
-        self._plain_shape: tuple[int, ...] | None = None
         self._in_hand = False  # whether the maps still hold their response to a lone sample
 
     def _field_pixels(self, frame_format: Format) -> np.ndarray:
@@ -118,9 +122,7 @@ class DeepSOMClassifier(FrameClassifier):
             below = layers[0].columns.ravel()
         self._layers = [*layers, maps(below[None], self.top_map, self.top_width)]
         self._pixels = np.zeros((1, math.prod(frame_format.shape)), np.float32)
-        self._plain_shape = {"grey": frame_format.shape[:2], "colour": frame_format.shape}.get(
-            frame_format.kind
-        )
+        self._plain_shape = _plain_shape(frame_format)
         self._weights = aligned_zeros((0, self._layers[-1].outputs), np.float32)
 
     def _widen(self, classes: int) -> None:
@@ -135,7 +137,11 @@ class DeepSOMClassifier(FrameClassifier):
 
     def _inputs(self, X: Samples, first: Any) -> np.ndarray:
         """Bytes of the working shape are all valid, and are left for `_rows` to scale, job by job."""
-        if type(X) is np.ndarray and X.dtype == _BYTE and X.shape[1:] == self._plain_shape:
+        if (
+            type(X) is np.ndarray
+            and X.dtype == _BYTE
+            and X.shape[1:] == _plain_shape(self._format_for(first))
+        ):
             return X
         return super()._inputs(X, first)
 
@@ -181,9 +187,10 @@ class DeepSOMClassifier(FrameClassifier):
         """No layer depends on the one above it, so each can be a job ahead of the next."""
         self._in_hand, scores = False, np.empty((len(inputs), len(self._weights)), np.float32)
         values: dict[int, np.ndarray] = {}
+        size = min(_JOB, max(_JOB // 4, len(inputs) // 12))
 
         def work(start: int, stage: int) -> None:
-            job = slice(start, start + _JOB)
+            job = slice(start, start + size)
             if stage == 0:
                 values[start] = self._rows(inputs[job])
             elif stage <= len(self._layers):
@@ -191,7 +198,7 @@ class DeepSOMClassifier(FrameClassifier):
             else:
                 sgd.run(self._weights, values.pop(start), columns[job], self.learning_rate, scores[job])
 
-        relay(work, range(0, len(inputs), _JOB), len(self._layers) + 2, free=[0])
+        relay(work, range(0, len(inputs), size), len(self._layers) + 2, free=[0])
         return Scores(scores) if score else None
 
     def _trained(self) -> list[Maps]:

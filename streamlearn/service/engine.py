@@ -87,7 +87,7 @@ class Engine:
     def answer(self, x: Any) -> Answer:
         """The best label, its confidence, and whether the frame looks like nothing that was taught."""
         with self.lock:
-            return self.model.answer_one(self.crop.cut(x, self.model.pairs) if self.crop else x)
+            return self.model.answer_one(self._ledger.cut(x))
 
     def teach(self, x: Any, y: Label) -> int:
         """Predict, score and learn one sample. The result is its journal entry, for `undo` or `relabel`."""

@@ -1,11 +1,12 @@
 """What the wire delivers, into an engine's store: chunks of lossless streams, and live frames."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from itertools import groupby
 from typing import Any, NamedTuple
 
 from streamlearn.core.errors import InputError
-from streamlearn.evaluation.progressive import Outcome, answer_block, step
+from streamlearn.evaluation.progressive import Outcome, step
 from streamlearn.frames import Answer, Label, plain_label
 from streamlearn.service.ledger import Ledger, remember
 from streamlearn.service.store import Store
@@ -15,10 +16,11 @@ from streamlearn.wire.deliveries import Chunk, Ended, LiveFrame
 # Labels from the wire are listed as one burst while they are equal, close in time and not too many.
 RUN_GAP_SECONDS = 2.0
 RUN_FRAMES = 300
+Reply = Callable[[LiveFrame, Answer], None]
 
 
 class Verdict(NamedTuple):
-    """What became of a live frame, with `x` as the learner saw it. A label is now durable, or refused."""
+    """What became of a live frame. A label is now refused, or durable with `x` as the learner saw it."""
 
     frame: LiveFrame
     answer: Answer | None = None
@@ -61,44 +63,59 @@ class Intake:
             ledger.advance(frame.stream, frame.position.frames, None, frame.counts, frame.dropped)
         return Verdict(frame, refusal=reason)
 
-    def live(self, frames: Sequence[LiveFrame]) -> list[Verdict]:
-        """Answer live frames and learn the labelled ones, with one sync for all."""
+    def live(self, frames: Sequence[LiveFrame], reply: Reply) -> list[Verdict]:
+        """Answer live frames through `reply`, in order, and learn the labelled ones, with one sync for all."""
+        if all(frame.y is None for frame in frames):
+            return [self._watch(frame, reply) for frame in frames]
         verdicts: list[Verdict] = []
-        lessons = any(frame.y is not None for frame in frames)
-        with self._store.together() if lessons else self._store.lock:
+        with self._store.together():
             for labelled, run in groupby(frames, lambda frame: frame.y is not None):
-                seen = []
-                for frame in run:
-                    try:
-                        view = frame._replace(x=self._store.ledger.look(frame.x))
-                        if labelled:
-                            self._store.ledger.model.check_one(view.x, view.y)
-                    except InputError as error:
-                        verdicts.append(self.refuse(frame, str(error)))
-                    else:
-                        seen.append(view)
-                if seen:
-                    verdicts += self._learn(seen) if labelled else map(self._watch, seen)
+                alike = list(run)
+                verdicts += self._teach(alike) if labelled else map(self._watch, alike)
+        for verdict in verdicts:
+            if verdict.answer is not None:
+                reply(verdict.frame, verdict.answer)
         return verdicts
 
-    def _watch(self, frame: LiveFrame) -> Verdict:
+    def _watch(self, frame: LiveFrame, reply: Reply | None = None) -> Verdict:
+        """The answer leaves before anything is noted down."""
         with self._store.changing(lesson=False) as ledger:
-            wanted = getattr(ledger.model, "warm_up_left", 0)
-            if frame.counts:
-                answers, rejected = step(ledger.model, [frame.x], [None], ledger.score)
-            else:  # it comes again with its label, and must not enter the warm-up out of turn
-                answers, rejected = answer_block(ledger.model, [frame.x])
+            model = ledger.model
+            try:
+                x = ledger.cut(frame.x)
+                answer = model.answer_many([x])[0]
+            except InputError as error:
+                return self.refuse(frame, str(error))
+            if reply:
+                reply(frame, answer)
             ledger.advance(
                 frame.stream, frame.position.frames, frame.position.lessons, frame.counts, frame.dropped
             )
-            if rejected:
-                return Verdict(frame, refusal=rejected[0])
-            ledger.waiting.put((frame.stream, frame.number), answers.labels[0])
-            if getattr(ledger.model, "warm_up_left", 0) != wanted:  # the frame has shaped the features
-                entry = self._store.entry("warmup", x=frame.x, camera=frame.name)
-                self._store.write([entry])
-                ledger.entry = entry.id
-        return Verdict(frame, answers[0])
+            ledger.waiting.put((frame.stream, frame.number), answer.label)
+            if (
+                frame.counts
+            ):  # or else it comes again with its label, and must not enter the warm-up out of turn
+                ledger.score.samples += 1
+                wanted = getattr(model, "warm_up_left", 0)
+                with suppress(InputError):  # a model too large to build says so at its first label
+                    model.observe_many([x])
+                if getattr(model, "warm_up_left", 0) != wanted:  # the frame has shaped the features
+                    entry = self._store.entry("warmup", x=ledger.look(frame.x), camera=frame.name)
+                    self._store.write([entry])
+                    ledger.entry = entry.id
+        return Verdict(frame, answer)
+
+    def _teach(self, frames: Iterable[LiveFrame]) -> list[Verdict]:
+        ledger, refused, seen = self._store.ledger, [], []
+        for frame in frames:
+            try:
+                view = frame._replace(x=ledger.look(frame.x))
+                ledger.model.check_one(view.x, view.y)
+            except InputError as error:
+                refused.append(self.refuse(frame, str(error)))
+            else:
+                seen.append(view)
+        return refused + (self._learn(seen) if seen else [])
 
     def _learn(self, frames: list[LiveFrame]) -> list[Verdict]:
         with self._store.changing() as ledger:

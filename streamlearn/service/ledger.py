@@ -39,9 +39,12 @@ class Ledger:
         self.journal: str | None = None  # the identity of the journal, and the last entry applied from it
         self.entry = 0
 
+    def cut(self, x: Any) -> Any:
+        return self.crop.cut(x, self.model.pairs) if self.crop else x
+
     def look(self, x: Any) -> Sample:
         """A sample as the model sees it: cropped, at its resolution, and sharing no memory with `x`."""
-        x = self.crop.cut(x, self.model.pairs) if self.crop else x
+        x = self.cut(x)
         return self.model.reduce(x) if hasattr(self.model, "reduce") else copy.deepcopy(check_sample(x))
 
     @property

@@ -170,17 +170,15 @@ class Service:
         for frame in frames:
             with self._lock:
                 camera = self._cameras.find(frame.source, frame.name)
-            named = frame._replace(name=camera.name)
+            named = frame if frame.name == camera.name else frame._replace(name=camera.name)
             try:
                 usable.append(self._paired(named, camera) if self.engine.model.pairs else named)
             except InputError as error:
                 verdicts.append(self._intake.refuse(named, str(error)))
             if frame.newest:
                 arrived[camera.name] = frame.x
-        verdicts += self._intake.live(usable)
-        for frame, answer, refusal, _ in verdicts:
-            if answer is not None:
-                self.receiver.answer(frame, answer)
+        verdicts += self._intake.live(usable, self.receiver.answer)
+        for frame, _, refusal, _ in verdicts:
             if refusal is not None:
                 self.receiver.refuse(frame, refusal)
                 self._complain(frame.name, refusal)
@@ -221,7 +219,8 @@ class Service:
                 frame.age,
             )
             if camera.hold and refusal is None:
-                camera.hold.offer(frame.x, frame.taken, frame.y is not None)
+                view = self.engine.look(frame.x) if frame.y is None else frame.x
+                camera.hold.offer(view, frame.taken, frame.y is not None)
 
     def _end_holds(self, due: Callable[[Hold], bool]) -> None:
         with self._lock:

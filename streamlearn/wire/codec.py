@@ -25,7 +25,7 @@ MAX_TEXT = 1000  # characters in a name or a reason
 _KINDS = {kind.__name__.lower(): kind for kind in get_args(Message)}
 _NAMES = {kind: name for name, kind in _KINDS.items()}
 _FIELDS = {
-    kind: [(name, get_args(hint) or (hint,)) for name, hint in kind.__annotations__.items() if name != "X"]
+    kind: {name: get_args(hint) or (hint,) for name, hint in kind.__annotations__.items() if name != "X"}
     for kind in (*_NAMES, Item)
 }
 _LABEL_KINDS = (str, int, type(None))
@@ -33,12 +33,13 @@ _LABEL_KINDS = (str, int, type(None))
 
 def encode(message: Message) -> Parts:
     """The parts of a message. Those after the header may share memory with its frames."""
-    header = {"v": VERSION, "type": _NAMES[type(message)], **message._asdict()}
+    header = {"v": VERSION, "type": _NAMES[type(message)]}
+    header.update(zip(message._fields, message, strict=True))
     parts: Parts = []
     if "X" in header:
         header["layout"], header["arrays"], parts = pack_samples(header.pop("X"))
     try:
-        parts.insert(0, msgpack.packb(header, default=_plain))
+        parts.insert(0, msgpack.Packer(default=_plain, buf_size=256).pack(header))
     except (UnicodeError, OverflowError) as error:
         raise InputError(f"a label cannot be sent: {error}") from None
     _check_limits(parts)
@@ -59,15 +60,15 @@ def decode(parts: Parts) -> Message:
     kind = _KINDS.get(header["type"]) if type(header.get("type")) is str else None
     if kind is None:
         raise InputError("the message is of an unknown type")
-    values = _checked(kind, [header.get(name) for name, _ in _FIELDS[kind]])
+    values = _checked(kind, list(map(header.get, _FIELDS[kind])))
     if kind is Stretch or kind is Batch:
         X = unpack_samples(header.get("layout"), header.get("arrays"), parts[1:])
         return _stretch(Stretch(*values, X)) if kind is Stretch else _batch(Batch(*values, X))  # type: ignore[call-arg]
     if len(parts) > 1:
         raise InputError(f"a {header['type']} message has one part, not {len(parts)}")
     message = kind(*values)
-    if kind is Verdict:
-        check_labels([message.label])
+    if kind is Verdict and message.label is not None:
+        check_label(message.label)
     return message
 
 
@@ -103,7 +104,7 @@ def _checked(kind: Any, values: Any) -> list[Any]:
     """The values of a message's fields, if each has its annotated type and a sane size."""
     if type(values) is not list or len(values) != len(_FIELDS[kind]):
         raise InputError(f"an item of a batch has {len(_FIELDS[kind])} fields")
-    for (name, allowed), value in zip(_FIELDS[kind], values, strict=True):
+    for (name, allowed), value in zip(_FIELDS[kind].items(), values, strict=True):
         found = type(value)
         if (
             found not in allowed

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from streamlearn.core.errors import InputError
-from streamlearn.frames import Depth, Label, Sample
+from streamlearn.frames import Label
 from streamlearn.wire.messages import Batch, Item, Want
+from streamlearn.wire.pixels import Packed
 
 MAX_ROOM = 40  # labelled frames in a batch; with the longest labels, its header is still within the limit
 _BATCH_BYTES = 16 * 2**20
@@ -28,7 +29,7 @@ class Kept:
     """A frame that the publisher still has."""
 
     number: int
-    x: Sample
+    x: Packed | tuple[Packed, Packed]
     size: int
     time: float
     taken: float
@@ -70,10 +71,11 @@ class LiveFeed:
     def pending(self) -> int:
         return self.lessons - self.settled
 
-    def add(self, x: Sample, y: Label, time: float, taken: float) -> int:
+    def add(self, x: Packed | tuple[Packed, Packed], y: Label, time: float, taken: float) -> int:
         """Take a frame that nobody will change, and give its number."""
-        frames = x if isinstance(x, tuple) else (x,)
-        size = sum((f.array if isinstance(f, Depth) else f).nbytes + _OVERHEAD for f in frames)
+        size = _OVERHEAD + (
+            len(x[0].part) + _OVERHEAD + len(x[1].part) if isinstance(x, tuple) else len(x.part)
+        )
         frame = Kept(self.captured, x, size, time, taken)
         if y is not None:
             self._teach(frame, y)

@@ -1,6 +1,6 @@
 """Samples as message parts: one part for each array, described by [dtype, shape, units a metre or None]."""
 
-import math
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,10 +14,31 @@ _DTYPES = {
     for code in ("?", "u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f2", "f4", "f8")
     for dtype in (np.dtype(f"<{code}"), np.dtype(f">{code}"))
 }
+_NAMES = {dtype: name for name, dtype in _DTYPES.items()}
+_BYTE = np.dtype(np.uint8)
+
+
+@dataclass(slots=True)
+class Packed:
+    """An array as it travels."""
+
+    description: tuple[str, tuple[int, ...], float | None]
+    part: Any
+
+
+def pack_frame(frame: Frame) -> Packed:
+    """The part shares memory with a contiguous array."""
+    array, unit = (frame.array, frame.units_per_metre) if isinstance(frame, Depth) else (frame, None)
+    array = np.ascontiguousarray(array)
+    if array.dtype not in _NAMES:
+        if array.dtype != np.longdouble:
+            raise InputError(f"a frame of {array.dtype} cannot be sent")
+        array = array.astype(np.float64)  # its own bytes differ from one processor to the next
+    return Packed((_NAMES[array.dtype], array.shape, unit), array.ravel().view(_BYTE))
 
 
 def pack_samples(X: Samples) -> tuple[str, list[Any], Parts]:
-    """The layout, descriptions and parts of a block. A part shares memory with a contiguous array."""
+    """The layout, descriptions and parts of a block, whose frames may be packed already."""
     frames: Any
     if isinstance(X, np.ndarray):
         pairs = X.ndim == 5 or (X.ndim == 4 and X.shape[3] not in (1, 3))
@@ -28,14 +49,9 @@ def pack_samples(X: Samples) -> tuple[str, list[Any], Parts]:
         layout, frames = "frames", X
     descriptions, parts = [], []
     for frame in frames:
-        array, unit = (frame.array, frame.units_per_metre) if isinstance(frame, Depth) else (frame, None)
-        array = np.ascontiguousarray(array)
-        if array.dtype == np.longdouble:  # its bytes differ from one processor to the next
-            array = array.astype(np.float64)
-        elif array.dtype.str not in _DTYPES:
-            raise InputError(f"a frame of {array.dtype} cannot be sent")
-        descriptions.append((array.dtype.str, array.shape, unit))
-        parts.append(array.reshape(-1).view(np.uint8))
+        packed = frame if type(frame) is Packed else pack_frame(frame)
+        descriptions.append(packed.description)
+        parts.append(packed.part)
     return layout, descriptions, parts
 
 
@@ -62,11 +78,15 @@ def array_from(dtype: object, shape: object, part: Any, leading: int = 0) -> np.
         raise InputError("the pixels' dtype is not a plain number type")
     if type(shape) is not list or len(shape) - leading not in (2, 3):
         raise InputError("the frame's shape is not (height, width) or (height, width, channels)")
-    if not all(type(side) is int and 0 < side < 2**31 for side in shape):
-        raise InputError("a side of the frame is not a positive whole number")
     kind = _DTYPES[dtype]
-    check_size(shape[leading], shape[leading + 1], kind.itemsize * math.prod(shape[leading + 2 :]))
-    if math.prod(shape) * kind.itemsize != len(part):
+    size = kind.itemsize
+    for side in shape:
+        if type(side) is not int or not 0 < side < 2**31:
+            raise InputError("a side of the frame is not a positive whole number")
+        size *= side
+    channels = shape[-1] if len(shape) - leading == 3 else 1
+    check_size(shape[leading], shape[leading + 1], kind.itemsize * channels)
+    if size != len(part):
         raise InputError(f"{len(part):,} bytes are not a {kind.name} array of shape {tuple(shape)}")
     array = np.ndarray(shape, kind, part)
     return array if array.flags.aligned else array.copy()

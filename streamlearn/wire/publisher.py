@@ -11,11 +11,12 @@ from typing import Any
 
 from streamlearn.core.archive import StrPath
 from streamlearn.core.errors import InputError, check_positive, check_whole
-from streamlearn.frames import Label, Live, Seekable, check_sample, plain_label
+from streamlearn.frames import Frame, Label, Live, Seekable, check_sample, plain_label
 from streamlearn.wire.codec import check_labels, shorten
 from streamlearn.wire.dispatch import Dispatcher, Prediction, Refusal
 from streamlearn.wire.live_feed import BacklogFullError, LiveFeed
-from streamlearn.wire.sockets import DEFAULT_ENDPOINT
+from streamlearn.wire.pixels import Packed, pack_frame
+from streamlearn.wire.sockets import DEFAULT_ENDPOINT, own
 
 _log = logging.getLogger("streamlearn")
 
@@ -86,7 +87,7 @@ class Publisher:
             check_positive("time", time, or_zero=True)
             now, taken = float(time), taken - max(0.0, now - time)
         x, y = check_sample(x), None if label is None else _sendable(label)
-        x = (x[0].copy(), x[1].copy()) if isinstance(x, tuple) else x.copy()
+        x = (_kept(x[0]), _kept(x[1])) if isinstance(x, tuple) else _kept(x)
         with self._using():
             if not self._dispatch.offer.stream:
                 self._dispatch.announce(
@@ -210,6 +211,12 @@ class Publisher:
         with self._station.lock:
             self._station.wait(lambda: self._station.present() or not self._feed.captured, None)
         self.close(None, finished=True)
+
+
+def _kept(frame: Frame) -> Packed:
+    packed = pack_frame(frame)
+    packed.part = own(packed.part)
+    return packed
 
 
 def _sendable(label: Label) -> Label:

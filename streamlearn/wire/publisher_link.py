@@ -83,7 +83,7 @@ class PublisherLink(Dialler):
             self._attempt += not self._greeted
             self._patience = PATIENCE
             yield from self._hang_up("was disconnected")
-        elif (parts := sockets.receive(self.socket)) is not None:
+        elif (parts := sockets.receive(self.socket, self.socket in ready)) is not None:
             self._unanswered_since = None
             try:
                 yield from self._read(decode(parts))

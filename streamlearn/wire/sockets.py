@@ -89,17 +89,23 @@ def send(target: zmq.Socket, parts: Parts) -> None:
         raise
 
 
+def own(part: Any) -> zmq.Frame:
+    """A copy in ZeroMQ's memory. It can be sent again and again with no copy, and no thread to free it."""
+    with memoryview(part) as view:  # a Frame would keep alive whatever it was made from
+        return zmq.Frame(view, copy=True)
+
+
 def readable(origin: zmq.Socket) -> bool:
     return bool(_get(origin, _EVENTS) & _READABLE)  # type: ignore[operator]
 
 
-def receive(origin: zmq.Socket) -> Parts | None:
-    """The next message if one has arrived. Parts far past the limit are left out."""
-    if not readable(origin):
+def receive(origin: zmq.Socket, ready: bool = False) -> Parts | None:
+    """The next message if one has arrived, as a poll may have shown. Parts far past the limit are left out."""
+    if not (ready or readable(origin)):
         return None
     parts: Parts = []
     while True:
-        part: Any = _recv(origin, 0, False)
+        part: Any = _recv(origin, _NOW, False)
         if len(parts) < 2 * MAX_MESSAGE_PARTS:
             # A view of a small part would keep the whole of ZeroMQ's receive buffer alive.
             parts.append(part.buffer if len(part) > 8192 else bytearray(part))
