@@ -53,13 +53,17 @@ def share(work: Callable[[int, int], object], count: int, grain: int) -> None:
 
 
 def relay(
-    work: Callable[[Job, int], object], jobs: Sequence[Job], stages: int, free: Container[int] = ()
+    work: Callable[[Job, int], object],
+    jobs: Sequence[Job],
+    stages: int,
+    free: Container[int] = (),
+    alone: bool = False,
 ) -> None:
     """Pass each job through `work(job, stage)` for every stage in turn.
 
-    A stage takes its jobs one at a time and in order, unless it is `free`.
+    A stage takes its jobs one at a time and in order, unless it is `free`. With `alone`, no other thread helps.
     """
-    if len(jobs) < 2 or available() == 1:
+    if alone or len(jobs) < 2 or available() == 1:
         for job in jobs:
             for stage in range(stages):
                 work(job, stage)

@@ -4,6 +4,7 @@ Prepared frames are float32 (n, height, width, channels) on a fixed scale. Pictu
 becomes nearness, `HALF_NEAR / (HALF_NEAR + metres)`, so a hole, which is 0, looks like something far away.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from numba import boolean, float32, float64, uint8, uint16
 
 from streamlearn.core.errors import InputError, check_whole
 from streamlearn.core.jit import helper, kernel, reads, writes
+from streamlearn.core.threads import share
 from streamlearn.frames.values import (
     SATURATED,
     Depth,
@@ -26,6 +28,7 @@ KINDS = ("grey", "colour", "depth")
 BYTE_SCALE = 1 / 255
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 _FARTHEST = np.float32(1e30)  # a sum of such values is still finite
+_GRAIN = 2**21  # values
 
 Resolution = int | tuple[int, int] | None
 
@@ -69,6 +72,21 @@ def choose_format(x: object, resolution: Resolution, max_side: int) -> Format:
 def prepare(X: Samples, target: Format) -> np.ndarray:
     """Validate, resize and scale frames. The result is a new array."""
     out = np.empty((len(X), *target.shape), np.float32)
+    if len(X) > 1:
+        share(lambda a, b: _fit_block(X[a:b], target, out[a:b]), len(X), _grain(X))
+    else:
+        _fit_block(X, target, out)
+    return out
+
+
+def _grain(X: Samples) -> int:
+    """Frames worth another thread. Small ones that are not stacked are all interpreter work, and stay on one."""
+    size = math.prod(getattr(X[0], "shape", ()))
+    stacked = isinstance(X, np.ndarray) and X.dtype != object
+    return 1 + _GRAIN // max(1, size) if stacked or size > _GRAIN // 16 else len(X)
+
+
+def _fit_block(X: Samples, target: Format, out: np.ndarray) -> None:
     if isinstance(X, np.ndarray) and X.dtype != object:
         _fit_pictures(check_pictures(X), target, out)
     else:
@@ -76,7 +94,6 @@ def prepare(X: Samples, target: Format) -> np.ndarray:
             _fit(check_frame(x), target, out[index : index + 1])
     if target.kind == "depth":
         _to_nearness(out.reshape(-1))
-    return out
 
 
 def reduce(x: object, target: Format) -> Frame:

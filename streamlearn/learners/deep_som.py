@@ -55,7 +55,7 @@ class DeepSOMClassifier(FrameClassifier):
     ('light', 85824)
     """
 
-    _chunk = 8192
+    _chunk = 16384
 
     def __init__(
         self,
@@ -190,15 +190,12 @@ class DeepSOMClassifier(FrameClassifier):
         size = min(_JOB, max(_JOB // 4, len(inputs) // 12))
 
         def work(start: int, stage: int) -> None:
-            job = slice(start, start + size)
-            if stage == 0:
-                values[start] = self._rows(inputs[job])
-            elif stage <= len(self._layers):
-                values[start] = self._layers[stage - 1].run(values[start], learn=True)
-            else:
+            job, layer = slice(start, start + size), self._layers[stage]
+            values[start] = layer.run(values[start] if stage else self._rows(inputs[job]), learn=True)
+            if layer is self._layers[-1]:
                 sgd.run(self._weights, values.pop(start), columns[job], self.learning_rate, scores[job])
 
-        relay(work, range(0, len(inputs), size), len(self._layers) + 2, free=[0])
+        relay(work, range(0, len(inputs), size), len(self._layers))
         return Scores(scores) if score else None
 
     def _trained(self) -> list[Maps]:

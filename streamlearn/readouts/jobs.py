@@ -1,7 +1,7 @@
 """Blocks of rows on their way through the factor, on one thread or several."""
 
-import math
 from contextlib import suppress
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -14,9 +14,10 @@ from streamlearn.readouts.factor import LINK_SCRATCH, TILE, pack, sweep
 from streamlearn.readouts.held import as_queries, resolve
 
 NOTHING = np.zeros((0, 0))
-_THREAD_WORTHY = 3e6  # multiply-adds in a step that is worth handing to another thread
+_THREAD_WORTHY = 5e6  # multiply-adds in a step that is worth handing to another thread
 _ROW_OVERHEAD = 3000  # what a row costs besides, in the same unit
 _BANDS = 3  # for each thread
+_CORNER = 6  # what the diagonal corner of a tile costs, in tiles to its left
 ROWS = 64  # in a group, where no forecast is needed
 
 
@@ -40,6 +41,18 @@ def steps_in(rows: float, factor: np.ndarray) -> float:
 
 def _bands(tiles: int) -> int:
     return 1 if threads.available() == 1 else min(_BANDS * threads.THREADS, 1 + tiles // 3)
+
+
+@lru_cache
+def _edges(tiles: int, all_tiles: int, bands: int) -> list[int]:
+    """Where to cut the tiles, so that the bands take equally long."""
+    costs = np.cumsum([0] + [tile + _CORNER if tile < tiles else tiles for tile in range(all_tiles)])
+    return [int(np.abs(costs - costs[-1] * i / bands).argmin()) for i in range(bands + 1)]
+
+
+def worth_threads(rows: int, factor: np.ndarray, tiles: int) -> bool:
+    """Whether a relay would take so many rows through the factor sooner than one thread does."""
+    return _bands(tiles) > 1 and steps_in(rows, factor) > 8
 
 
 def cut(job: Job, factor: np.ndarray, tiles: int) -> list[Job]:
@@ -71,7 +84,7 @@ def run_jobs(
     """
     pieces = [piece for job in jobs for piece in cut(job, factor, tiles)]
     bands = _bands(tiles) if len(pieces) > 1 else 1
-    edges = [0, *(round(tiles * math.sqrt(i / bands)) for i in range(1, bands)), all_tiles]
+    edges = _edges(tiles, all_tiles, bands)
 
     spare: list[list[np.ndarray]] = []  # memory is used again: the system would clear each new page
 
@@ -97,7 +110,7 @@ def run_jobs(
             spare.append(space.copy())
             space.clear()
 
-    threads.relay(work, [(piece, []) for piece in pieces], bands + 2, free=[0])
+    threads.relay(work, [(piece, []) for piece in pieces], bands + 2, free=[0], alone=bands == 1)
 
 
 _GROUPS, _PACKED = reads(float64, 3), writes(float64, 4)

@@ -10,11 +10,11 @@ from streamlearn.core.archive import State, fill
 from streamlearn.core.errors import FormatError, InputError, check_positive, check_whole
 from streamlearn.core.limits import check_model_bytes
 from streamlearn.core.simd import aligned, aligned_empty, aligned_zeros
-from streamlearn.core.threads import available, in_relay, share
+from streamlearn.core.threads import in_relay, share
 from streamlearn.readouts import held
 from streamlearn.readouts.factor import TILE, exchange, factor_size
 from streamlearn.readouts.forecast import Forecast
-from streamlearn.readouts.jobs import NOTHING, ROWS, Job, in_groups, run_jobs, steps_in
+from streamlearn.readouts.jobs import NOTHING, ROWS, Job, in_groups, run_jobs, steps_in, worth_threads
 from streamlearn.readouts.marks import EMPTY, SLOTS, mark, row_hash
 from streamlearn.readouts.survey import Survey, check_values, mean_rows, refusal, survey
 
@@ -231,7 +231,7 @@ class RLS:
         """Rows that need forecasts go through `held`, unless they are enough for several threads."""
         check_values(Y)
         stretch = min(len(X), self.period or len(X))
-        many = available() > 1 and stretch >= 2 * len(self._held_x) and steps_in(stretch, self._factor) > 16
+        many = stretch >= 2 * len(self._held_x) and worth_threads(stretch, self._factor, self._tiles)
         if X.ndim == 2 and out is not None and not many:
             check_values(X)
             means = None
