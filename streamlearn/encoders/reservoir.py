@@ -8,6 +8,7 @@ speed that scattered links reach only with a different picture in each lane.
 """
 
 import math
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -138,11 +139,17 @@ class Reservoir:
         check_model_bytes(12 * units * (links + inputs), f"a reservoir of {units:,} units")
         self.units = units
         self._shifts = np.sort(rng.choice(units, links, replace=False)).astype(np.int64)
-        recurrent = rng.uniform(-1, 1, (links, units))
-        self._W = self._in_bands(recurrent)
-        self._W = self._in_bands(recurrent * (spectral_radius / self._radius(rng)))
+        self._drawn = rng.uniform(-1, 1, (links, units)), rng.normal(size=units), spectral_radius
         drive = rng.uniform(-input_scale, input_scale, (inputs, units))
         self._W_in = self._in_bands(np.vstack([drive, np.full(units, bias)]))
+
+    @cached_property
+    def _W(self) -> np.ndarray:
+        """Scaled on first use: finding the radius is slow, and a stored state needs none of it."""
+        links, start, radius = self._drawn
+        scaled = self._in_bands(links * (radius / self._radius(self._in_bands(links), start)))
+        del self._drawn
+        return scaled
 
     def _in_bands(self, rows: np.ndarray) -> np.ndarray:
         """(rows, units) as (bands, rows, BAND)."""
@@ -154,14 +161,14 @@ class Reservoir:
     def _in_rows(self, bands: np.ndarray) -> np.ndarray:
         return bands.transpose(1, 0, 2).reshape(bands.shape[1], -1)[:, : self.units].copy()
 
-    def _radius(self, rng: np.random.Generator) -> float:
+    def _radius(self, W: np.ndarray, start: np.ndarray) -> float:
         """W's spectral radius to about 0.1%, as the rate at which a vector grows under it (Gelfand's formula)."""
-        size, logs = len(self._W) * BAND, []
+        size, logs = len(W) * BAND, []
         ring = np.zeros(2 * size + BAND, np.float32)
-        ring[: self.units] = rng.normal(size=self.units)
+        ring[: self.units] = start
         for turn in range(1200):
             echo = np.zeros(size, np.float32)
-            _add_echo(self._W, self._shifts, ring, self.units, echo, turn)
+            _add_echo(W, self._shifts, ring, self.units, echo, turn)
             length = math.sqrt(np.square(echo[: self.units], dtype=np.float64).sum())
             ring[:size] = echo / np.float32(length)
             logs.append(math.log(length))
@@ -176,8 +183,8 @@ class Reservoir:
 
     def states(self, pictures: np.ndarray) -> np.ndarray:
         """The state after each column, (n, columns, units), of float32 pictures (n, columns, inputs)."""
-        out = np.empty((*pictures.shape[:2], self.units), np.float32)
-        share(lambda a, b: _run(self._W, self._shifts, self._W_in, pictures[a:b], out[a:b]), len(out), 2)
+        W, out = self._W, np.empty((*pictures.shape[:2], self.units), np.float32)
+        share(lambda a, b: _run(W, self._shifts, self._W_in, pictures[a:b], out[a:b]), len(out), 2)
         return out
 
     def get_state(self) -> State:
@@ -188,13 +195,11 @@ class Reservoir:
         }
 
     def set_state(self, state: State) -> None:
-        own = self.get_state()
-        for name, array in own.items():
+        shifts, drive = self._shifts.copy(), self._in_rows(self._W_in)
+        links = np.empty((len(shifts), self.units), np.float32)
+        for name, array in (("shifts", shifts), ("links", links), ("drive", drive)):
             fill(array, state[name])
-        if not ((own["shifts"] >= 0) & (own["shifts"] < self.units)).all():
+        if not ((shifts >= 0) & (shifts < self.units)).all():
             raise FormatError("the stored reservoir links units that it does not have")
-        self._shifts, self._W, self._W_in = (
-            own["shifts"],
-            self._in_bands(own["links"]),
-            self._in_bands(own["drive"]),
-        )
+        self._shifts, self._W, self._W_in = shifts, self._in_bands(links), self._in_bands(drive)
+        vars(self).pop("_drawn", None)

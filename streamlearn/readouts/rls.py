@@ -59,7 +59,7 @@ class RLS:
     def _allocate(self, features: int, outputs: int) -> None:
         """Start over with no rows. Column 0 is the intercept's, and spare columns fill the last tiles."""
         tiles = features // TILE + 1
-        all_tiles = tiles - (-outputs // TILE)
+        all_tiles = tiles + max(1, -(-outputs // TILE))  # the first class must not cost a new factor
         size = factor_size(tiles, all_tiles)
         check_model_bytes(8 * size, f"a readout of {features:,} features and {outputs:,} outputs")
         capacity = next(rows for below, rows in _HELD_ROWS if tiles * TILE < below)

@@ -1,9 +1,11 @@
 """The service: one loop that feeds an engine from the network, and what other threads may ask of it."""
 
+import gc
 import logging
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import groupby
 from typing import Any, Self
 
@@ -19,6 +21,16 @@ from streamlearn.wire.receiver import Receiver
 
 _log = logging.getLogger("streamlearn")
 _POLL_SECONDS = 0.25
+
+
+@contextmanager
+def _short_collections() -> Iterator[None]:
+    """Hide what exists so far from the garbage collector, whose walk over the imported libraries outlasts a frame."""
+    gc.freeze()
+    try:
+        yield
+    finally:
+        gc.unfreeze()
 
 
 class Service:
@@ -61,6 +73,10 @@ class Service:
         self.close()
 
     def run(self) -> None:
+        with _short_collections():
+            self._serve()
+
+    def _serve(self) -> None:
         while not (self._stopping or self.receiver.finished):
             for kind, deliveries in groupby(self.receiver.poll(_POLL_SECONDS), type):
                 started = time.monotonic()

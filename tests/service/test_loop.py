@@ -1,3 +1,4 @@
+import gc
 import json
 import time
 import urllib.error
@@ -64,6 +65,18 @@ def test_late_labels_are_scored_on_the_prediction_made_on_arrival_across_a_resta
         change = {name: after[name] - before[name] for name in ("samples", "learned", "scored", "correct")}
         assert change == {"samples": 0, "learned": 2, "scored": 2, "correct": 1}
         assert service.summary()["awaiting_labels"] == 1
+
+
+def test_the_collector_skips_older_objects_only_while_the_service_runs(path, camera, digits):
+    older = [[]]
+
+    def is_walked():
+        return any(thing is older for thing in gc.get_objects())
+
+    with serving(camera.endpoint, sl.Engine(path, patch_som())):
+        ask(camera, digits[0][0])
+        assert not is_walked()
+    assert is_walked()
 
 
 def test_frames_that_a_crash_lost_count_as_dropped(path, camera, digits):
