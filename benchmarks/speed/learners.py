@@ -12,7 +12,7 @@ from river import linear_model
 
 import streamlearn as sl
 from benchmarks.speed import plain
-from benchmarks.speed.timing import Contender, product_rate, race, reading_time, summary, table
+from benchmarks.speed.timing import Contender, ideal_block, product_rate, race, reading_time, summary, table
 from streamlearn.core import threads
 from streamlearn.learners.catalog import restore
 from streamlearn.sources.pairs import RELATIONS, make_pairs
@@ -170,7 +170,7 @@ def works(digits, only) -> Iterator[Work]:
         "rls": lambda: map(regressor, (10, 30, 100, 500, 2000)),
     }
     for name, make in makers.items():
-        if not only or name in only:
+        if name in only:
             yield from make()
 
 
@@ -182,7 +182,7 @@ def gain(contender, rounds) -> str:
         threads.THREADS = allowed
         return contender.start()
 
-    times = race({n: contender._replace(start=partial(start_with, n)) for n in (1, count)}, rounds)
+    times = race({n: contender._replace(start=partial(start_with, n)) for n in (1, count)}, 3 * rounds)
     return f"{np.median(times[1] / times[count]):.2f}x"
 
 
@@ -202,4 +202,5 @@ def report(digits, rounds, only) -> None:
         rows,
     )
     if gains:
+        gains.append(["Work that shares nothing", "", gain(ideal_block(), rounds)])
         table([f"{threads.THREADS} threads against 1", "One", "Block"], gains)

@@ -9,6 +9,7 @@ from numba import float32, int64
 
 from streamlearn.core.jit import kernel, reads
 from streamlearn.core.simd import LANES32, aligned_zeros, load, splat, total
+from streamlearn.core.threads import share
 
 
 class Contender(NamedTuple):
@@ -23,6 +24,7 @@ def race(contenders: dict[str, Contender], rounds: int) -> dict[str, np.ndarray]
     """Microseconds a sample in each round."""
     times = {name: [] for name in contenders}
     for _ in range(rounds):
+        time.sleep(0.05)  # BLAS's threads go on spinning for a while after a product
         for name, (start, run, samples) in contenders.items():
             model = start()
             began = time.perf_counter()
@@ -55,8 +57,15 @@ def _read(values, passes):
 
 def reading_time(size: int) -> float:
     """The microseconds that one core needs to read `size` bytes from wherever they fit."""
-    values, passes = aligned_zeros((max(size // 4, 1024),), np.float32) + 1, 1 + 200_000_000 // size
+    values, passes = aligned_zeros((max(size // 4, 1024),), np.float32), 1 + 200_000_000 // size
+    values += 1
     return race({"": Contender(tuple, lambda _: _read(values, passes), passes)}, 5)[""].min()
+
+
+def ideal_block() -> Contender:
+    """Work with no serial part and nothing to pass between cores: the most that more threads can give."""
+    values = aligned_zeros((4096,), np.float32)
+    return Contender(tuple, lambda _: share(lambda a, b: _read(values, 10_000 * (b - a)), 100, 1), 100)
 
 
 def product_rate(dtype) -> float:

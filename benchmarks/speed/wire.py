@@ -1,13 +1,8 @@
-"""The cost of the wire: python benchmarks/wire.py [rate] [latency] [--rounds N]
+"""The cost of the wire, with both ends on this machine.
 
-rate: `publish` to `learn` with the deep SOM on digits, beside the same blocks in one process and beside
-imagezmq feeding MiniSom. latency: a 640x480 depth frame from `Publisher.send` to its prediction, beside a bare
-ZeroMQ round trip of that frame and the learner's own step, at a camera's pace and at faster ones. The
-contenders take turns.
 The digits are MNIST if STREAMLEARN_DATA is set, and otherwise the bundled sample, repeated.
 """
 
-import argparse
 import json
 import os
 import subprocess
@@ -21,14 +16,11 @@ import numpy as np
 import zmq
 
 import streamlearn as sl
+from benchmarks.speed.timing import summary, table
 
 LOOPBACK = "tcp://127.0.0.1"
-DIGITS = 300_000
-PAUSES = (
-    0.033,
-    0.001,
-    0,
-)  # seconds before each frame: a camera's, and shorter ones that leave the caches warm
+DIGITS = 600_000
+PAUSES = (0.033, 0.001)  # seconds before each frame: a camera's, and one that leaves the caches warmer
 ECHO = """
 import sys, zmq
 socket = zmq.Context().socket(zmq.DEALER)
@@ -74,13 +66,13 @@ def rate_in_process(path):
 
 
 def rate_over_wire(path):
-    summary = path.with_name("summary.json")
+    written = path.with_name("summary.json")
     with process("-m", "streamlearn", "publish", path, "--bind", f"{LOOPBACK}:*") as publisher:
         endpoint = publisher.stdout.readline().split()[-1]
-        options = ("--model", "deep-som", "--seed", 0, "--json", summary)
+        options = ("--model", "deep-som", "--seed", 0, "--json", written)
         with process("-m", "streamlearn", "learn", endpoint, *options) as learner:
             assert learner.wait() == 0
-    result = json.loads(summary.read_text())
+    result = json.loads(written.read_text())
     assert result["learned"] == DIGITS
     return DIGITS / result["seconds"]
 
@@ -114,11 +106,11 @@ def rate(rounds, folder):
     runs = [
         (rate_over_wire(path), rate_in_process(path), rate_of_imagezmq_and_minisom()) for _ in range(rounds)
     ]
-    names = ("publish to learn", "blocks in one process", "imagezmq feeding MiniSom")
-    wire, alone, peer = (report(n, v, "digits/s") for n, v in zip(names, np.transpose(runs), strict=True))
-    print(
-        f"{wire / alone:.0%} of the block rate (target 70%), {wire / peer:.0f}x imagezmq and MiniSom (target 25x)"
-    )
+    names = ("`publish` to `learn`", "The same blocks in one process", "imagezmq feeding MiniSom")
+    rates = dict(zip(names, np.transpose(runs), strict=True))
+    ours = np.median(rates[names[0]])
+    rows = [[name, summary(values), f"{ours / np.median(values):.2f}x"] for name, values in rates.items()]
+    table(["Deep SOM on digits", "Digits a second", "The wire against it"], rows)
 
 
 def microseconds(step, frames, pause, count=40):
@@ -141,6 +133,7 @@ def full_size_scenes(count):
 
 
 def latency(rounds, folder, name):
+    """A depth frame from `Publisher.send` to its prediction, by turns with a bare round trip and the step."""
     taught = full_size_scenes(200)
     frames, model = [x for x, _ in taught[:8]], sl.make_model(name, seed=0)
     model.learn_many(*zip(*taught, strict=True))
@@ -166,31 +159,19 @@ def latency(rounds, folder, name):
             bare.send(x.array, copy=False)
             bare.recv()
 
-        steps = {
-            "send to prediction": there_and_back,
-            "bare round trip": bare_round_trip,
-            "step": model.answer_one,
-        }
+        steps = (there_and_back, bare_round_trip, model.answer_one)
         for pause in PAUSES:
             turns = rounds if pause > 0.01 else 10 * rounds
-            runs = [[microseconds(step, frames, pause) for step in steps.values()] for _ in range(turns)]
-            print(f"{name}, {1000 * pause:g} ms before each frame")
-            whole, trip, step = (report(n, v, "us") for n, v in zip(steps, np.transpose(runs), strict=True))
-            print(f"{whole / (trip + step):.2f}x the round trip plus the step (target at most 1.5x)")
+            times = np.transpose(
+                [[microseconds(step, frames, pause) for step in steps] for _ in range(turns)]
+            )
+            whole, trip, step = np.median(times, axis=1)
+            yield [name, f"{1000 * pause:g}", *map(summary, times), f"{whole / (trip + step):.2f}"]
 
 
-def report(name, values, unit):
-    print(f"{name:32} {np.median(values):9,.0f} {unit} ({min(values):,.0f} to {max(values):,.0f})")
-    return np.median(values)
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["rate", "latency"])
-    parser.add_argument("--rounds", type=int, default=3)
-    args = parser.parse_args()
+def report(rounds):
     with tempfile.TemporaryDirectory() as scratch:
-        if "rate" in args.parts:
-            rate(args.rounds, Path(scratch))
-        for learner in ("patch-som", "deep-som") if "latency" in args.parts else ():
-            latency(args.rounds, Path(scratch), learner)
+        rate(rounds, Path(scratch))
+        rows = [row for name in ("patch-som", "deep-som") for row in latency(rounds, Path(scratch), name)]
+    parts = ["`send` to prediction, µs", "Bare round trip, µs", "Step, µs", "Ratio to their sum"]
+    table(["640x480 depth", "Pause, ms", *parts], rows)
