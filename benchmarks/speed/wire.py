@@ -159,6 +159,8 @@ def latency(rounds, folder, name):
             bare.send(x.array, copy=False)
             bare.recv()
 
+        for index in range(500):  # while the publisher's ring grows, each copy waits for new pages
+            there_and_back(frames[index % len(frames)])
         steps = (there_and_back, bare_round_trip, model.answer_one)
         for pause in PAUSES:
             turns = rounds if pause > 0.01 else 10 * rounds

@@ -22,7 +22,7 @@ class ArraySource(Indexed):
     (2, 8, 8)
     """
 
-    _largest_block = 1024
+    _largest_block = 2048
 
     def __init__(
         self, X: Iterable[Any], y: Iterable[Label] | None = None, *, units_per_metre: float | None = None
