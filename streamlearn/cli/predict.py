@@ -7,6 +7,7 @@ import logging
 import sys
 from collections.abc import Iterator
 from contextlib import closing, suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -37,20 +38,28 @@ def run(args: argparse.Namespace) -> None:
         if not hasattr(model, "answer_many"):
             raise InputError(f"{args.checkpoint} holds a {type(model).__name__}, which is no classifier")
         score, rows, reason = Score(), csv.writer(sys.stdout, lineterminator="\n"), ""
+        names, cell = getattr(source, "names", None), lru_cache(2**14, typed=True)(inert)
         rows.writerow(["position", "name", "prediction", "confidence", "unknown", "label"])
         with suppress(KeyboardInterrupt, BrokenPipeError):
             for positions, X, y in _blocks(source, score):
                 answers, rejected = answer_block(model, X)
-                for index, (position, answer) in enumerate(zip(positions, answers, strict=True)):
-                    if index in rejected:
-                        if reason != (reason := rejected[index]):
-                            _log.warning("rejected position %d: %s", position, reason)
-                        continue
-                    name = source.names[position] if getattr(source, "names", None) else None
-                    cells = inert(name), inert(answer.label), f"{answer.confidence:.4f}", int(answer.unknown)
-                    rows.writerow([position, *cells, inert(y[index])])
-                    if y[index] is not None:
-                        score.add([answer.label], [y[index]])
+                for index in sorted(rejected):
+                    if reason != (reason := rejected[index]):
+                        _log.warning("rejected position %d: %s", positions[index], reason)
+                table = zip(
+                    positions,
+                    [inert(names[position]) for position in positions] if names else [None] * len(y),
+                    map(cell, answers.labels),
+                    map("{:.4f}".format, answers.confidence.tolist()),
+                    answers.unknown.astype(int).tolist(),
+                    map(cell, y),
+                    strict=True,
+                )
+                rows.writerows(row for index, row in enumerate(table) if index not in rejected)
+                scored = [
+                    index for index, label in enumerate(y) if label is not None and index not in rejected
+                ]
+                score.add([answers.labels[index] for index in scored], [y[index] for index in scored])
                 score.samples += len(y) - len(rejected)
                 score.rejected += len(rejected)
                 sys.stdout.flush()

@@ -34,6 +34,17 @@ def blaming(culprit: object) -> Iterator[None]:
         raise type(error)(f"{culprit}: {error}") from None
 
 
+@contextmanager
+def reading_stored(what: object) -> Iterator[None]:
+    """Turn whatever a malformed state causes into a FormatError."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+        raise FormatError(f"{what} is damaged ({type(error).__name__}: {error})") from error
+
+
 def require(module: str, extra: str) -> ModuleType:
     """Import an optional dependency, or say in one line which extra brings it."""
     try:

@@ -13,9 +13,9 @@ from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any, TypeVar
 
-from numba import config
-
-THREADS: int = config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+# Not read from numba's settings: a publisher of files has no other need of numba, which is slow to import.
+_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+THREADS = max(1, int(os.environ.get("NUMBA_NUM_THREADS") or _CORES))
 Job = TypeVar("Job")
 _AHEAD = 3  # jobs under way for each thread, which bounds their memory
 _here = threading.local()

@@ -5,7 +5,7 @@ from importlib import import_module
 from typing import Any
 
 from streamlearn.core.archive import State
-from streamlearn.core.errors import FormatError, InputError, check_choice
+from streamlearn.core.errors import check_choice, reading_stored
 from streamlearn.core.names import ESTIMATORS, MODELS
 
 
@@ -27,12 +27,8 @@ def make_model(name: str, **arguments: Any) -> Any:
 
 def restore(snapshot: State, **arguments: Any) -> Any:
     """The estimator whose `snapshot()` this is. `arguments` supply what a file cannot hold."""
-    try:
+    with reading_stored("the stored model"):
         stored = {k: tuple(v) if isinstance(v, list) else v for k, v in snapshot["arguments"].items()}
         model = estimator_class(snapshot["class"])(**{**stored, **arguments})
         model._set_state(snapshot["state"])
-    except InputError:
-        raise
-    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
-        raise FormatError(f"the stored model is damaged ({type(error).__name__}: {error})") from error
     return model

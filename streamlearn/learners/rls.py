@@ -13,7 +13,7 @@ from streamlearn.frames import Samples
 from streamlearn.learners.classifier import Scores, as_samples, as_targets
 from streamlearn.learners.ridge import RidgeClassifier, check_mergeable
 from streamlearn.learners.stored import Stored
-from streamlearn.learners.vectors import Columns, Rows, numeric_targets
+from streamlearn.learners.vectors import Columns, Placed, Rows, numeric_targets
 from streamlearn.readouts.rls import RLS, check_settings
 
 
@@ -107,6 +107,7 @@ class RLSClassifier(_OnVectors, RidgeClassifier):
             self._classes.unseen(y)
             rows = self._inputs(X, X[0])
             self._make_room(rows.values.shape[1], rows.new_keys, len(self._classes))
+            X = rows.values.view(Placed)
         return super()._learn_chunks(X, y, score)
 
     def _learn_known(self, x: Any, column: int) -> None:

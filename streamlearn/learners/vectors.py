@@ -1,6 +1,7 @@
 """Vectors and river's feature dicts, as the rows that a readout takes."""
 
 from collections.abc import Hashable, Iterable
+from itertools import chain, count
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -21,6 +22,10 @@ class Rows(NamedTuple):
     new_keys: list[Hashable] | None  # None for vectors
 
 
+class Placed(np.ndarray):
+    """A block of dicts that has been through `Columns.rows`, and whose keys have all been settled."""
+
+
 class Columns:
     """The column of each key, in order of arrival. A key that a sample lacks counts as zero."""
 
@@ -35,16 +40,23 @@ class Columns:
         if self.keys is None:
             usual = type(x) is np.ndarray and x.dtype == _FLOAT64 and x.shape == (self.width,)
             return x[None] if usual and self.settled and x.flags.c_contiguous else None
-        if type(x) is not dict or len(x) != self.width or self.width < 2:
+        return self._quick_dicts([x]) if type(x) is dict else None
+
+    def _quick_dicts(self, X: Samples) -> np.ndarray | None:
+        """Dicts as rows, if each has a number for every known key, and nothing else."""
+        if self.width < 2:
             return None
         try:
-            row = np.array([self._pick(x)])
+            rows = np.array([self._pick(x) for x in X if type(x) is dict and len(x) == self.width])
         except (KeyError, ValueError):
             return None
-        return row.astype(_FLOAT64, copy=False) if row.dtype.kind in "biuf" and row.ndim == 2 else None
+        usual = rows.dtype.kind in "biuf" and rows.shape == (len(X), self.width)
+        return rows.astype(_FLOAT64, copy=False) if usual else None
 
     def rows(self, X: Samples, first: Any) -> Rows:
         """Validate samples, changing nothing. `first` shows what a new learner is to expect."""
+        if isinstance(X, Placed):
+            return Rows(np.asarray(X), [])
         if not (self.keys is not None if self.settled else isinstance(first, dict)):
             values = _numbers(X)
             if values.ndim != 2 or not values.shape[1]:
@@ -54,20 +66,21 @@ class Columns:
             if values.shape[1] != (width := self.width if self.settled else len(first)):
                 raise InputError(f"a sample has {values.shape[1]} features, but earlier ones had {width}")
             return Rows(values, None)
+        if (usual := self._quick_dicts(X)) is not None:
+            return Rows(_numbers(usual), [])
         if not all(isinstance(x, dict) for x in X):
             raise InputError("this learner was given feature dicts, and cannot take vectors as well")
-        known = self.keys or {}
-        # Sorted within each sample, so that the order of a dict changes nothing.
-        new = list(dict.fromkeys(key for x in X for key in sorted(x.keys() - known.keys(), key=repr)))
-        place = known | {key: len(known) + i for i, key in enumerate(new)} if new else known
-        numbers = _numbers([value for x in X for value in x.values()])
+        place = dict(self.keys or {})
+        for x in X:
+            if not x.keys() <= place.keys():  # sorted, so that the order of a dict changes nothing
+                place.update(zip(sorted(x.keys() - place.keys(), key=repr), count(len(place))))
+        numbers = _numbers(list(chain.from_iterable(x.values() for x in X)))
         if numbers.ndim != 1:
             raise InputError("each value in a feature dict must be one number")
         values = np.zeros((len(X), len(place)))
-        values[np.repeat(np.arange(len(X)), [len(x) for x in X]), [place[key] for x in X for key in x]] = (
-            numbers
-        )
-        return Rows(values, new)
+        columns = np.fromiter(map(place.__getitem__, chain.from_iterable(X)), np.intp, len(numbers))
+        values[np.repeat(np.arange(len(X)), list(map(len, X))), columns] = numbers
+        return Rows(values, list(place)[self.width :])
 
     def settle(self, width: int, new_keys: Iterable[Hashable] | None) -> None:
         self.width, self.settled = width, True

@@ -11,7 +11,7 @@ from typing import Any
 
 from streamlearn.core import archive
 from streamlearn.core.archive import State, StrPath
-from streamlearn.core.errors import FormatError, InputError, check_choice
+from streamlearn.core.errors import FormatError, InputError, blaming, check_choice, reading_stored
 from streamlearn.core.names import DEFAULT_MODEL, MODELS
 from streamlearn.learners.catalog import estimator_class, make_model, restore
 from streamlearn.service.crop import Cropped, check_crop
@@ -200,10 +200,6 @@ def _replay(journal: Journal, ledger: Ledger) -> None:
 
 @contextmanager
 def _naming(path: Path) -> Iterator[None]:
-    """Turn whatever a malformed state causes into an error that names its file."""
-    try:
+    """Name the file in any error that its contents cause."""
+    with reading_stored(path), blaming(path):
         yield
-    except InputError as error:
-        raise type(error)(f"{path}: {error}") from None
-    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
-        raise FormatError(f"{path} is damaged ({type(error).__name__}: {error})") from error

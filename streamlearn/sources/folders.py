@@ -13,11 +13,13 @@ from typing import NamedTuple
 import numpy as np
 
 from streamlearn.core.errors import FormatError, InputError, check_choice
+from streamlearn.core.threads import share
 from streamlearn.frames import Label, Sample
 from streamlearn.sources.images import IMAGE_NAME, read_frame
 from streamlearn.sources.indexed import BLOCK_BYTES, Indexed, digest, file_digest
 
 TUM_UNITS = {"depth": 5000.0, "rgb": None}
+_THREAD_BYTES = 6000
 _HIDDEN = (".", "__MACOSX", "@eaDir", "$RECYCLE.BIN")
 _TUM_LINE = re.compile(
     r"""["']?(\d+(?:\.\d*)?(?:[eE]\+?\d+)?)["']?[\s,;]+["']?([^,;\t]+?\.\w+)["']?[\s,;]*"""
@@ -55,15 +57,27 @@ class FileSource(Indexed):
         return digest([(content(file), file.label, file.units_per_metre) for file in self._files])
 
     @cached_property
+    def _sizes(self) -> list[int]:
+        paths = (f"{self.root}/{file.name}" for file in self._files)
+        return [os.stat(path).st_size if os.access(path, os.R_OK) else 0 for path in paths]  # noqa: PTH116
+
+    @cached_property
     def _largest_block(self) -> int:  # type: ignore[override]
         """A few large photos among small ones must not make a block of gigabytes."""
-        paths = (f"{self.root}/{file.name}" for file in self._files)
-        largest = max((os.stat(path).st_size for path in paths if os.access(path, os.R_OK)), default=0)  # noqa: PTH116
-        return max(1, min(64, BLOCK_BYTES // max(1, largest)))
+        return max(1, min(64, BLOCK_BYTES // max([1, *self._sizes])))
 
     def load(self, position: int) -> Sample:
         file = self._files[position]
         return read_frame(self.root / file.name, file.units_per_metre)
+
+    def _attempts(self, positions: list[int]) -> dict[int, Sample | InputError]:
+        """Decoders release the GIL, so files that are more pixels than header are read on all cores."""
+        attempts = super()._attempts
+        if sum(self._sizes[position] for position in positions) < _THREAD_BYTES * len(positions):
+            return attempts(positions)
+        found: dict[int, Sample | InputError] = {}
+        share(lambda a, b: found.update(attempts(positions[a:b])), len(positions), 1)
+        return found
 
 
 def open_folder(

@@ -131,8 +131,11 @@ class Indexed(Seekable):
         return self._take(self._checked(positions))
 
     def _take(self, positions: np.ndarray) -> Block:
-        found = {position: self._attempt(position) for position in np.unique(positions).tolist()}
+        found = self._attempts(np.unique(positions).tolist())
         return self._block((position, found[position]) for position in positions.tolist())
+
+    def _attempts(self, positions: list[int]) -> dict[int, Sample | InputError]:
+        return {position: self._attempt(position) for position in positions}
 
     def _block(self, outcomes: Iterable[tuple[int, Sample | InputError]]) -> Block:
         samples, y, skipped = [], [], []

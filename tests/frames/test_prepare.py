@@ -4,6 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamlearn import Depth, InputError
+from streamlearn.core import threads
 from streamlearn.frames.prepare import Format, choose_format, prepare, reduce
 from tests import naive
 
@@ -78,3 +79,14 @@ def test_a_bad_frame_names_its_fault(frame, cause):
 def test_an_8_bit_picture_is_not_depth():
     with pytest.raises(InputError, match="8-bit"):
         Depth(np.ones((4, 4), np.uint8))
+
+
+def test_large_frames_on_several_threads_give_the_bits_of_one_at_a_time(monkeypatch):
+    monkeypatch.setattr(threads, "THREADS", 3)
+    rng = np.random.default_rng(0)
+    pictures = rng.integers(0, 256, (20, 480, 640, 3), np.uint8)
+    depths = [Depth(frame) for frame in rng.integers(0, 4000, (20, 480, 640), np.uint16)]
+    for X, target in ((pictures, Format("colour", 24, 32)), (depths, Format("depth", 24, 32))):
+        np.testing.assert_array_equal(prepare(X, target), [prepare([x], target)[0] for x in X])
+    with pytest.raises(InputError, match="cannot take a picture"):
+        prepare([*depths, pictures[0]], Format("depth", 24, 32))

@@ -40,6 +40,21 @@ def test_an_unknown_key_counts_for_nothing_until_it_is_learned():
     assert "other" not in model.feature_names
 
 
+@pytest.mark.parametrize("odd", [{}, {"a": 1.0}, {"a": 1, "b": 2, "d": 3}, {"c": True, "b": 2, "a": 0.5}])
+def test_a_long_block_of_dicts_equals_its_rows_whatever_one_of_them_lacks(odd):
+    rows = np.random.default_rng(1).random((1500, 3))
+    dicts, y = [dict(zip("abc", row, strict=True)) for row in rows.tolist()], rows.argmax(axis=1)
+    dicts[1200] = odd
+    by_key, by_column = sl.RLSClassifier(), sl.RLSClassifier()
+    by_key.learn_many(dicts[:10], y[:10])
+    ours = by_key.predict_learn_many(dicts[10:], y[10:])
+    rows = np.array([[x.get(key, 0) for key in by_key.feature_names] for x in dicts])
+    assert ours == by_column.predict_learn_many(rows, y)[10:]
+    assert relative(by_key.weights, by_column.weights) < 1e-10
+    with pytest.raises(sl.InputError, match="finite"):
+        by_key.learn_many([dict.fromkeys(by_key.feature_names, np.nan)] * 2, y[:2])
+
+
 LEARNERS = {
     "vectors": (sl.RLSClassifier, X, Y),
     "dicts": (sl.RLSClassifier, DICTS, Y),

@@ -8,6 +8,7 @@ import pytest
 from PIL import Image
 
 import streamlearn as sl
+from streamlearn.core import threads
 from streamlearn.core.errors import LimitError
 
 COLOUR = np.random.default_rng(0).integers(0, 256, (6, 8, 3), np.uint8)
@@ -157,3 +158,15 @@ def test_blocks_are_sized_for_the_largest_file(tmp_path):
     assert sl.open_source(tmp_path).block_size == 64
     np.save(tmp_path / "1.npy", np.zeros((1500, 1500), np.uint8))
     assert sl.open_source(tmp_path, shuffle=0).block_size == 1
+
+
+def test_large_files_read_on_several_threads_keep_their_order_and_their_errors(tmp_path, monkeypatch):
+    monkeypatch.setattr(threads, "THREADS", 3)
+    pictures = np.random.default_rng(0).integers(0, 256, (20, 120, 120), np.uint8)
+    for number, picture in enumerate(pictures):
+        Image.fromarray(picture).save(tmp_path / f"{number}.png")
+    (tmp_path / "7.png").write_bytes(b"damaged")
+    order = [19, 7, 3, 3, *range(8, 19), 0]
+    block = sl.open_source(tmp_path).take(order)
+    np.testing.assert_array_equal(block.X, pictures[[number for number in order if number != 7]])
+    assert [(position, "7.png" in reason) for position, reason in block.skipped] == [(7, True)]
