@@ -2,6 +2,7 @@
 
 `load(array, i)` reads one register's worth of a float32 or float64 array from flat index `i`, with no bounds
 check. Vectors take `+ - * /` and the functions below. LLVM maps them to AVX-512, AVX2 or NEON.
+A tuple of vectors is a tile, which `load_tile`, `fma_tile` and `store_tile` keep in registers as a whole.
 """
 
 import math
@@ -80,6 +81,11 @@ def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return builder.bitcast(builder.gep(data, [args[1]], inbounds=True), vector.as_pointer())
 
 
+def _addresses(context: Any, builder: Any, signature: Any, args: Any) -> list[Any]:
+    offsets = cgutils.unpack_tuple(builder, args[2])
+    return [_address(context, builder, signature, (args[0], builder.add(args[1], at))) for at in offsets]
+
+
 def _shuffle(builder: Any, vector: Any, lanes: list[int]) -> Any:
     return builder.shuffle_vector(vector, vector, ir.Constant(ir.VectorType(_I32, len(lanes)), lanes))
 
@@ -136,6 +142,42 @@ def splat(_: Any, scalar: Any) -> Any:
 def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
     """a * b + c, in one instruction where the processor has it."""
     return a(a, a, a), lambda _c, builder, _s, args: _call(builder, "fmuladd", *args)
+
+
+@intrinsic
+def load_tile(_: Any, array: Any, index: Any, offsets: Any) -> Any:
+    """The vectors that start at a tuple of offsets from a flat index."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vectors = [builder.load(at, align=1) for at in _addresses(context, builder, signature, args)]
+        return cgutils.pack_array(builder, vectors)
+
+    places = types.UniTuple(types.intp, len(offsets))
+    return types.UniTuple(Vector(array.dtype), len(offsets))(array, types.intp, places), emit
+
+
+@intrinsic
+def store_tile(_: Any, array: Any, index: Any, offsets: Any, tile: Any) -> Any:
+    """Overwrite the vectors that `load_tile` would read."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        vectors = cgutils.unpack_tuple(builder, args[3])
+        for vector, at in zip(vectors, _addresses(context, builder, signature, args), strict=True):
+            builder.store(vector, at, align=1)
+
+    return types.void(array, types.intp, types.UniTuple(types.intp, len(offsets)), tile), emit
+
+
+@intrinsic
+def fma_tile(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """a * b + c for tiles b and c. `a` is a tile too, or one vector for all of theirs."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        factors = [args[0]] * len(c) if isinstance(a, Vector) else cgutils.unpack_tuple(builder, args[0])
+        terms = zip(factors, *(cgutils.unpack_tuple(builder, tile) for tile in args[1:]), strict=True)
+        return cgutils.pack_array(builder, [_call(builder, "fmuladd", *term) for term in terms])
+
+    return c(a, c, c), emit
 
 
 def _smaller(builder: Any, a: Any, b: Any) -> Any:

@@ -19,10 +19,23 @@ from streamlearn.core.archive import State, fill
 from streamlearn.core.errors import FormatError
 from streamlearn.core.jit import inline, kernel, reads, writes
 from streamlearn.core.limits import check_model_bytes
-from streamlearn.core.simd import LANES32, aligned_zeros, fma, load, round_up, splat, spread, store
+from streamlearn.core.simd import (
+    LANES32,
+    aligned_zeros,
+    fma,
+    fma_tile,
+    load,
+    load_tile,
+    round_up,
+    splat,
+    spread,
+    store,
+    store_tile,
+)
 from streamlearn.core.threads import share
 
 BAND = 8 * LANES32  # units that are summed at once, in eight registers
+_BAND = tuple(range(0, BAND, LANES32))
 # tanh(x) = x P(x^2) / Q(x^2), fitted for least largest error on |x| <= 7.6. Beyond that, tanh is within 5e-7 of 1.
 _P = (1.5864933e-08, 2.22940236e-05, 0.00359409413, 0.13462993, 0.999999982)
 _Q = (8.7632167e-07, 0.000344921316, 0.0262485867, 0.467963187, 1.0)
@@ -42,35 +55,6 @@ def _tanh(x: Any) -> Any:
     return x * _polynomial(_P, x * x) / _polynomial(_Q, x * x)
 
 
-@inline
-def _get(array: np.ndarray, at: int) -> Any:
-    """A band, in registers."""
-    step = LANES32
-    return (
-        load(array, at), load(array, at + step), load(array, at + 2 * step), load(array, at + 3 * step),
-        load(array, at + 4 * step), load(array, at + 5 * step), load(array, at + 6 * step), load(array, at + 7 * step),
-    )  # fmt: skip
-
-
-@inline
-def _put(array: np.ndarray, at: int, band: Any) -> None:
-    for k in range(8):
-        store(array, at + k * LANES32, band[k])
-
-
-@inline
-def _fma(a: Any, b: Any, c: Any) -> Any:
-    return (
-        fma(a[0], b[0], c[0]), fma(a[1], b[1], c[1]), fma(a[2], b[2], c[2]), fma(a[3], b[3], c[3]),
-        fma(a[4], b[4], c[4]), fma(a[5], b[5], c[5]), fma(a[6], b[6], c[6]), fma(a[7], b[7], c[7]),
-    )  # fmt: skip
-
-
-@inline
-def _same(v: Any) -> Any:
-    return v, v, v, v, v, v, v, v
-
-
 @kernel((reads(float32, 3), reads(int64), writes(float32), int64, writes(float32), int64))
 def _add_echo(
     W: np.ndarray, shifts: np.ndarray, ring: np.ndarray, units: int, drive: np.ndarray, turn: int
@@ -82,10 +66,12 @@ def _add_echo(
     simd.copy(ring[:units], ring[units:])
     for step in range(len(W)):
         band = len(W) - 1 - step if turn % 2 else step
-        sums, start = _get(drive, band * BAND), band * len(shifts) * BAND
+        sums, start = load_tile(drive, band * BAND, _BAND), band * len(shifts) * BAND
         for k in range(len(shifts)):
-            sums = _fma(_get(W, start + k * BAND), _get(ring, band * BAND + shifts[k]), sums)
-        _put(drive, band * BAND, sums)
+            sums = fma_tile(
+                load_tile(W, start + k * BAND, _BAND), load_tile(ring, band * BAND + shifts[k], _BAND), sums
+            )
+        store_tile(drive, band * BAND, _BAND, sums)
 
 
 @kernel((reads(float32, 3), reads(int64), reads(float32, 3), reads(float32, 3), writes(float32, 3)))
@@ -108,11 +94,11 @@ def _run(W: np.ndarray, shifts: np.ndarray, W_in: np.ndarray, pictures: np.ndarr
         for band in range(len(W)):
             start = band * (inputs + 1) * BAND
             for t in range(columns):
-                sums = _get(W_in, start + inputs * BAND)
+                sums = load_tile(W_in, start + inputs * BAND, _BAND)
                 for k in range(counts[t]):
                     j = lit[t, k]
-                    sums = _fma(_get(W_in, start + j * BAND), _same(spread(u, t * inputs + j)), sums)
-                _put(drives, t * size + band * BAND, sums)
+                    sums = fma_tile(spread(u, t * inputs + j), load_tile(W_in, start + j * BAND, _BAND), sums)
+                store_tile(drives, t * size + band * BAND, _BAND, sums)
         for t in range(columns):
             drive = drives[t * size :]
             if t:

@@ -17,7 +17,7 @@ from numba import boolean, float32, float64, int32
 
 from streamlearn.core import simd
 from streamlearn.core.jit import helper, inline, kernel, reads, writes
-from streamlearn.core.simd import LANES32, fma, load, splat, spread, store
+from streamlearn.core.simd import LANES32, fma, fma_tile, load, load_tile, splat, spread, store, store_tile
 
 SHARPNESS = 20
 WIDTH_RATE = 0.001  # of the running mean behind kappa
@@ -55,29 +55,6 @@ def _tile(u: int, size: int) -> tuple[int, int, int, int, int]:
     )
 
 
-@inline
-def _get(array: np.ndarray, at: int, tile: Any) -> Any:
-    a, b, c, d, e = tile
-    return (
-        load(array, at + a),
-        load(array, at + b),
-        load(array, at + c),
-        load(array, at + d),
-        load(array, at + e),
-    )
-
-
-@inline
-def _put(array: np.ndarray, tile: Any, vectors: Any) -> None:
-    for k in range(5):
-        store(array, tile[k], vectors[k])
-
-
-@inline
-def _axpy(a: Any, x: Any, y: Any) -> Any:
-    return fma(a, x[0], y[0]), fma(a, x[1], y[1]), fma(a, x[2], y[2]), fma(a, x[3], y[3]), fma(a, x[4], y[4])
-
-
 @helper
 def _gather(sample: np.ndarray, field: np.ndarray, x: np.ndarray, lit: np.ndarray) -> np.uint64:
     """Copy a field into x, and list in `lit` the inputs that are not zero. Gives their number."""
@@ -100,16 +77,16 @@ def _dots(
         first = second = (zero, zero, zero, zero, zero)
         for k in range(len(lit)):
             value, at = spread(x, lit[k]), lit[k] * size + start
-            first = _axpy(value, _get(weights, at, left), first)
-            second = _axpy(value, _get(weights, at, right), second)
-        _put(dots[start:], left, first)
-        _put(dots[start:], right, second)
+            first = fma_tile(value, load_tile(weights, at, left), first)
+            second = fma_tile(value, load_tile(weights, at, right), second)
+        store_tile(dots, start, left, first)
+        store_tile(dots, start, right, second)
         start += 10 * LANES32
     for u in range(start, stop, 5 * LANES32):
         tile, sums = _tile(u, stop), (zero, zero, zero, zero, zero)
         for k in range(len(lit)):
-            sums = _axpy(spread(x, lit[k]), _get(weights, lit[k] * size, tile), sums)
-        _put(dots, tile, sums)
+            sums = fma_tile(spread(x, lit[k]), load_tile(weights, lit[k] * size, tile), sums)
+        store_tile(dots, 0, tile, sums)
 
 
 @helper
@@ -120,10 +97,13 @@ def _dots_of_two(weights: np.ndarray, x: np.ndarray, dots: np.ndarray) -> None:
         tile = _tile(u, size)
         first = second = (zero, zero, zero, zero, zero)
         for j in range(len(weights)):
-            row = _get(weights, j * size, tile)
-            first, second = _axpy(spread(x, j), row, first), _axpy(spread(x, x.shape[1] + j), row, second)
-        _put(dots[0], tile, first)
-        _put(dots[1], tile, second)
+            row = load_tile(weights, j * size, tile)
+            first, second = (
+                fma_tile(spread(x, j), row, first),
+                fma_tile(spread(x, x.shape[1] + j), row, second),
+            )
+        store_tile(dots[0], 0, tile, first)
+        store_tile(dots[1], 0, tile, second)
 
 
 @helper

@@ -16,9 +16,10 @@ import numpy as np
 from numba import boolean, float64, int64
 
 from streamlearn.core.jit import helper, inline, kernel, writes
-from streamlearn.core.simd import LANES64, copy, fma, load, splat, spread, store
+from streamlearn.core.simd import LANES64, copy, fma_tile, load_tile, splat, spread, store_tile
 
 TILE = 3 * LANES64
+_ROW = (0, LANES64, 2 * LANES64)  # the vectors in a row of a tile
 LINK_SCRATCH = 2 * TILE
 
 
@@ -32,29 +33,11 @@ _tile_start = inline(factor_size)
 
 
 @inline
-def _get(array: np.ndarray, at: int) -> Any:
-    """A row of a tile, in registers."""
-    return load(array, at), load(array, at + LANES64), load(array, at + 2 * LANES64)
-
-
-@inline
-def _put(array: np.ndarray, at: int, row: Any) -> None:
-    store(array, at, row[0])
-    store(array, at + LANES64, row[1])
-    store(array, at + 2 * LANES64, row[2])
-
-
-@inline
-def _axpy(a: Any, x: Any, y: Any) -> Any:
-    return fma(a, x[0], y[0]), fma(a, x[1], y[1]), fma(a, x[2], y[2])
-
-
-@inline
 def _combine(a: np.ndarray, at: int, stride: int, b: np.ndarray, start: int, count: int) -> Any:
     """The sum over k < count of a[at + k * stride] times row k of the tile at b[start]."""
     total = (splat(0.0), splat(0.0), splat(0.0))
     for k in range(count):
-        total = _axpy(spread(a, at + k * stride), _get(b, start + k * TILE), total)
+        total = fma_tile(spread(a, at + k * stride), load_tile(b, start + k * TILE, _ROW), total)
     return total
 
 
@@ -65,17 +48,17 @@ def _combine_four(
     """`_combine` from four places in `a`, `apart` entries apart: twelve sums that fill the registers."""
     s0 = s1 = s2 = s3 = (splat(0.0), splat(0.0), splat(0.0))
     for k in range(count):
-        row, here = _get(b, start + k * TILE), at + k * stride
-        s0 = _axpy(spread(a, here), row, s0)
-        s1 = _axpy(spread(a, here + apart), row, s1)
-        s2 = _axpy(spread(a, here + 2 * apart), row, s2)
-        s3 = _axpy(spread(a, here + 3 * apart), row, s3)
+        row, here = load_tile(b, start + k * TILE, _ROW), at + k * stride
+        s0 = fma_tile(spread(a, here), row, s0)
+        s1 = fma_tile(spread(a, here + apart), row, s1)
+        s2 = fma_tile(spread(a, here + 2 * apart), row, s2)
+        s3 = fma_tile(spread(a, here + 3 * apart), row, s3)
     return s0, s1, s2, s3
 
 
 @inline
 def _subtract(array: np.ndarray, at: int, row: Any) -> None:
-    _put(array, at, _axpy(splat(-1.0), row, _get(array, at)))
+    store_tile(array, at, _ROW, fma_tile(splat(-1.0), row, load_tile(array, at, _ROW)))
 
 
 @helper
@@ -106,11 +89,11 @@ def _whiten_tile(factor: np.ndarray, tiles: int, tile: int, queries: np.ndarray)
 @inline
 def _reflect_row(factor: np.ndarray, at: int, dots: Any, minus_tau: Any, sign: Any) -> Any:
     """Reflect one row of the factor, and give m = -tau (row + sign dots): the new rows then move by u m."""
-    row = _get(factor, at)
-    w = _axpy(sign, dots, row)
+    row = load_tile(factor, at, _ROW)
+    w = fma_tile(sign, dots, row)
     m = minus_tau * w[0], minus_tau * w[1], minus_tau * w[2]
     zero = splat(0.0)
-    _put(factor, at, (zero - row[0] - m[0], zero - row[1] - m[1], zero - row[2] - m[2]))
+    store_tile(factor, at, _ROW, (zero - row[0] - m[0], zero - row[1] - m[1], zero - row[2] - m[2]))
     return m
 
 
@@ -131,20 +114,20 @@ def _apply_reflections(
             at, link = start + j * TILE, 4 * j
             s0, s1, s2, s3 = _combine_four(rows, u, 1, TILE, rows, mine, count)
             m0 = _reflect_row(factor, at, s0, spread(links, link + 3), signs)
-            s1 = _axpy(spread(links, link + 4), m0, s1)
-            s2 = _axpy(spread(links, link + 8), m0, s2)
-            s3 = _axpy(spread(links, link + 12), m0, s3)
+            s1 = fma_tile(spread(links, link + 4), m0, s1)
+            s2 = fma_tile(spread(links, link + 8), m0, s2)
+            s3 = fma_tile(spread(links, link + 12), m0, s3)
             m1 = _reflect_row(factor, at + TILE, s1, spread(links, link + 7), signs)
-            s2 = _axpy(spread(links, link + 9), m1, s2)
-            s3 = _axpy(spread(links, link + 13), m1, s3)
+            s2 = fma_tile(spread(links, link + 9), m1, s2)
+            s3 = fma_tile(spread(links, link + 13), m1, s3)
             m2 = _reflect_row(factor, at + 2 * TILE, s2, spread(links, link + 11), signs)
-            s3 = _axpy(spread(links, link + 14), m2, s3)
+            s3 = fma_tile(spread(links, link + 14), m2, s3)
             m3 = _reflect_row(factor, at + 3 * TILE, s3, spread(links, link + 15), signs)
             for k in range(0, count * TILE, TILE):
-                row = _axpy(spread(rows, u + k), m0, _get(rows, mine + k))
-                row = _axpy(spread(rows, u + k + 1), m1, row)
-                row = _axpy(spread(rows, u + k + 2), m2, row)
-                _put(rows, mine + k, _axpy(spread(rows, u + k + 3), m3, row))
+                row = fma_tile(spread(rows, u + k), m0, load_tile(rows, mine + k, _ROW))
+                row = fma_tile(spread(rows, u + k + 1), m1, row)
+                row = fma_tile(spread(rows, u + k + 2), m2, row)
+                store_tile(rows, mine + k, _ROW, fma_tile(spread(rows, u + k + 3), m3, row))
 
 
 @helper
@@ -158,7 +141,7 @@ def _make_reflections(
     dots, keep = scratch[:TILE], scratch[TILE:]
     keep[:] = 1
     for j in range(TILE):
-        _put(dots, 0, _combine(rows, j, TILE, rows, 0, len(rows)))
+        store_tile(dots, 0, _ROW, _combine(rows, j, TILE, rows, 0, len(rows)))
         row = corner[j * TILE :]
         diagonal = math.sqrt(row[j] * row[j] + sign * dots[j])
         scale, tau = 1 / (row[j] + diagonal), 1 + row[j] / diagonal
@@ -170,14 +153,15 @@ def _make_reflections(
             row[i], dots[i] = w - row[i], -w * scale
         dots[:j] = 0
         row[j], dots[j], keep[j] = diagonal, scale, 0
-        moves, kept = _get(dots, 0), _get(keep, 0)
+        moves, kept = load_tile(dots, 0, _ROW), load_tile(keep, 0, _ROW)
         keep[j] = 1
         for k in range(0, rows.size, TILE):
-            old = _get(rows, k)
-            _put(
+            old = load_tile(rows, k, _ROW)
+            store_tile(
                 rows,
                 k,
-                _axpy(spread(rows, k + j), moves, (old[0] * kept[0], old[1] * kept[1], old[2] * kept[2])),
+                _ROW,
+                fma_tile(spread(rows, k + j), moves, (old[0] * kept[0], old[1] * kept[1], old[2] * kept[2])),
             )
 
 
@@ -230,7 +214,7 @@ def pack(
         copy(X[k], line[1:])
         copy(Y[k], line[tiles * TILE :])
         for tile in range(len(rows)):
-            _put(rows, (tile * len(X) + k) * TILE, _get(line, tile * TILE))
+            store_tile(rows, (tile * len(X) + k) * TILE, _ROW, load_tile(line, tile * TILE, _ROW))
 
 
 @kernel((writes(float64), int64, writes(float64), writes(float64, 2), boolean))

@@ -56,8 +56,11 @@ def worth_threads(rows: int, factor: np.ndarray, tiles: int) -> bool:
 
 
 def cut(job: Job, factor: np.ndarray, tiles: int) -> list[Job]:
-    """A job in pieces that keep each band of the factor busy for about one step."""
-    size = max(1, round(_bands(tiles) / steps_in(job.X.shape[1], factor)))
+    """A job in pieces that keep each band of the factor busy for one step, or in a long job up to four."""
+    bands = _bands(tiles)
+    size = max(1, round(bands / steps_in(job.X.shape[1], factor)))
+    if bands > 1:  # each step moves a band from one core's cache to another's
+        size = max(size, min(4 * size, len(job.X) // (4 * bands)))
     spans = [slice(start, start + size) for start in range(0, len(job.X), size)]
     return [Job(*(part if part is None else part[span] for part in job)) for span in spans]  # type: ignore[arg-type]
 
