@@ -97,15 +97,16 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("test", choices=["slow", "cameras", "watch"])
     parser.add_argument("--seconds", type=float, default=30)
+    parser.add_argument("--forgetting", type=float, default=1.0, help="of the patch SOM")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
+        folder, model = Path(name), sl.PatchSOMClassifier(forgetting=args.forgetting, seed=0)
         if args.test == "slow":
             result = slowed_learner(folder, args.seconds)
         elif args.test == "cameras":
-            result, _ = serve(folder, sl.Engine(folder / "model.npz"), 4, (480, 640), args.seconds, 1)
+            result, _ = serve(folder, sl.Engine(folder / "model.npz", model), 4, (480, 640), args.seconds, 1)
         else:
-            engine = sl.Engine(folder / "model.npz", checkpoint_every=1)
+            engine = sl.Engine(folder / "model.npz", model, checkpoint_every=1)
             result, _ = serve(folder, engine, 1, (480, 640), args.seconds, 10)
     print(json.dumps({name: round(float(value), 2) for name, value in result.items()}))
 

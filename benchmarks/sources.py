@@ -18,12 +18,12 @@ from streamlearn.sources.simulated import SimulatedScenes
 
 
 def timed(work: Callable[[], Any]) -> tuple[float, Any]:
-    """The least processor time of three runs, and the last result."""
+    """The least time of three runs, and the last result."""
     seconds = []
     for _ in range(3):
-        start = time.process_time()
+        start = time.perf_counter()
         result = work()
-        seconds.append(time.process_time() - start)
+        seconds.append(time.perf_counter() - start)
     return min(seconds), result
 
 

@@ -20,7 +20,8 @@ OURS = [name for name in MODELS if name.startswith(("patch", "deep", "reservoir"
 
 def steps(digits) -> None:
     rows = []
-    for name, arguments in [*((name, {}) for name in OURS), ("reservoir-single", {"forgetting": 0.999})]:
+    others = [(name, {"forgetting": 0.999}) for name in ("patch-som", "reservoir-single")]
+    for name, arguments in [*((name, {}) for name in OURS), *others, ("patch-som", {"preset": "accurate"})]:
         model, times = sl.make_model(name, seed=0, **arguments), []
         source = make_pairs(digits, count=600) if model.pairs else digits
         for x, y in zip(*source.read(0, 3000)[:2], strict=True):
@@ -39,7 +40,8 @@ def steps(digits) -> None:
                 {key: Contender(tuple, lambda _, job=job: job(), 1000) for key, job in jobs.items()}, 3
             )
         figures = [times[0], np.median(times), max(times[1:]), *map(np.median, stored.values())]
-        rows.append([f"{name} {arguments or ''}".strip(), *(f"{figure:.3g}" for figure in figures)])
+        title = ", ".join([name, *(f"{key} {value}" for key, value in arguments.items())])
+        rows.append([title, *(f"{figure:.3g}" for figure in figures)])
     table(["Learner, ms", "First step", "Median step", "Worst later step", "Snapshot", "Save", "Load"], rows)
 
 

@@ -11,7 +11,7 @@ from streamlearn.core.errors import FormatError, InputError, check_positive, che
 from streamlearn.core.limits import check_model_bytes
 from streamlearn.core.simd import aligned, aligned_empty, aligned_zeros
 from streamlearn.core.threads import in_relay, share
-from streamlearn.readouts import held
+from streamlearn.readouts import decay, held
 from streamlearn.readouts.factor import TILE, exchange, factor_size
 from streamlearn.readouts.forecast import Forecast
 from streamlearn.readouts.jobs import NOTHING, ROWS, Job, in_groups, run_jobs, steps_in, worth_threads
@@ -47,7 +47,11 @@ class RLS:
         outputs: int = 0,
     ) -> None:
         self.ridge, self.fit_intercept, self.forgetting = float(ridge), bool(fit_intercept), float(forgetting)
-        self.period = max(1, round(0.2 / (1 - forgetting))) if forgetting < 1 else 0
+        self.period = decay.period_of(forgetting)
+        self._decayed: RLS | None = (
+            None  # this readout as the next decay will leave it, while that is prepared
+        )
+        self._restored = 0  # the features that have their penalty back in it
         self._allocate(features, outputs)
         self.samples = 0
         self.sketch = np.full(SLOTS, EMPTY)
@@ -79,6 +83,10 @@ class RLS:
     def resize(self, features: int, outputs: int) -> None:
         """Add features or outputs. They count as zero in every earlier sample, which is exact."""
         more, extra = features - self.features, outputs - self.outputs
+        if more:
+            self._decayed, self._restored = None, 0
+        elif self._decayed:
+            self._decayed.resize(features, outputs)
         if features < self._tiles * TILE and outputs <= (self._all_tiles - self._tiles) * TILE:
             self._held_x = np.pad(self._held_x, ((0, 0), (0, more)))
             self._held_y = np.pad(self._held_y, ((0, 0), (0, extra)))
@@ -88,7 +96,10 @@ class RLS:
         wider = copy.copy(self)
         wider._allocate(features, outputs)
         self._fold()
-        exchange(wider._factor, wider._tiles, *self._export(), False)
+        if wider._tiles == self._tiles:
+            wider._factor[: len(self._factor)] = self._factor
+        else:
+            exchange(wider._factor, wider._tiles, *self._export(), False)
         wider._totals[:, : self.outputs] = self._totals
         vars(self).update(vars(wider))
 
@@ -251,8 +262,8 @@ class RLS:
                 self._fold()
                 self._run(self._jobs(x, y, means[start:stop], table), 1.0)
             self.samples += stop - start
-            if self.period and self.samples % self.period == 0:
-                self._decay(self.forgetting**self.period)
+            if self.period:
+                self._approach_decay(x, y)
             start = stop
 
     def _is_tame(self, block: Survey) -> bool:
@@ -261,8 +272,10 @@ class RLS:
         at_zero = self.predict(np.zeros((1, self.features))).leverage[0]
         return bool(2 * (at_zero + block.longest / self.ridge) < held.WILD)
 
-    def _jobs(self, X: np.ndarray, Y: np.ndarray, means: np.ndarray, out: np.ndarray | None) -> list[Job]:
-        first = np.full(X.shape[:-1], float(self.fit_intercept))
+    def _jobs(
+        self, X: np.ndarray, Y: np.ndarray, means: np.ndarray, out: np.ndarray | None, one: float = 1.0
+    ) -> list[Job]:
+        first = np.full(X.shape[:-1], one * self.fit_intercept)
         if X.ndim == 2:
             return in_groups(first, X, Y, out, ROWS if out is None else len(self._held_x))
         Y = Y[:, None].repeat(X.shape[1], axis=1)
@@ -281,17 +294,33 @@ class RLS:
         jobs = in_groups(np.zeros(len(X)), X, np.zeros((len(X), self.outputs)))
         self._run(jobs, math.copysign(1.0, amount))
 
-    def _decay(self, weight: float) -> None:
+    def _approach_decay(self, X: np.ndarray, Y: np.ndarray) -> None:
+        """Do the share of the next decay that falls to samples which were just learned."""
+        left, weight = -self.samples % self.period, self.forgetting**self.period
+        if after := self._decayed:
+            root = math.sqrt(weight)
+            after._run(after._jobs(root * X.astype(np.float64), root * Y, NOTHING, None, root), 1.0)
+        elif left and not decay.is_due(left, self.features):
+            return
+        else:
+            after = self._folded() if left else self
+            after._fade(weight)
+        features = decay.next_slice(self._restored, self.features, len(X), left)
+        after._penalise(features, (1 - weight) * self.ridge)
+        self._decayed, self._restored = (after, features.stop) if left else (None, 0)
+        if not left:
+            self._factor, self._totals, self._cursor = after._factor, after._totals, after._cursor
+
+    def _fade(self, weight: float) -> None:
+        """Scale the weight of every sample, and with it the penalty."""
         self._fold()
-        self._factor *= math.sqrt(weight)
+        decay.fade(self._factor, math.sqrt(weight))
         self._totals *= weight
         last = factor_size(self._tiles, self._tiles) - TILE * TILE
         spare = last + (self.features % TILE + 1) * (TILE + 1)
         self._factor[spare : last + TILE * TILE : TILE + 1] = math.sqrt(self.ridge)
         if not self.fit_intercept:
             self._factor[0] = math.sqrt(self.ridge)
-        self._penalise(range(self.features), (1 - weight) * self.ridge)
-        self._factor[np.abs(self._factor) < 1e-150] = 0  # what has faded must not turn into slow denormals
 
     def _export(self) -> tuple[np.ndarray, np.ndarray]:
         size = self.features + 1

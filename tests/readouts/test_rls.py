@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -6,7 +8,7 @@ from sklearn.linear_model import Ridge
 
 from streamlearn.core import threads
 from streamlearn.core.errors import InputError
-from streamlearn.readouts import jobs
+from streamlearn.readouts import decay, jobs
 from streamlearn.readouts.lineage import share_samples
 from streamlearn.readouts.rls import RLS
 
@@ -123,6 +125,28 @@ def test_forgetting_is_the_stated_weighted_ridge(intercept, any_threads):
     readout.learn(X, Y)
     weight = 0.99 ** (20 * (333 // 20 - np.arange(333) // 20))
     assert_solves(readout, ridge(X, Y, 0.5, intercept, weight), 1e-9)
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("step", [3e4, 1e2], ids=["over a few samples", "over the whole period"])
+def test_a_decay_that_is_spread_out_equals_one_done_at_once(step, intercept, monkeypatch):
+    X, Y = problem(390, 70, 30)
+    groups, Y = X.reshape(130, 3, 70), Y[:130]
+    groups[:58, :, 60:], Y[:38, 2:], Y[:79, 5:] = 0, 0, 0
+    for samples in (groups[:, 0], groups):
+        whole = RLS(70, 0.5, intercept, forgetting=0.99, outputs=30)
+        expected = whole.learn(samples, Y, True).table
+        with monkeypatch.context() as patch:
+            patch.setattr(decay, "_STEP", step)
+            spread, prepared = RLS(60, 0.5, intercept, forgetting=0.99, outputs=2), 0
+            for start, stop in pairwise([*range(100), 117, 119, 122, 130]):
+                features, outputs = 60 if start < 58 else 70, 2 if start < 38 else 5 if start < 79 else 30
+                spread.resize(features, outputs)
+                got = spread.learn(samples[start:stop, ..., :features], Y[start:stop, :outputs].copy(), True)
+                np.testing.assert_allclose(got.scores, expected[start:stop, :outputs], atol=1e-8)
+                prepared += spread._decayed is not None
+        assert prepared > 10
+        np.testing.assert_allclose(spread.predict(samples).table, whole.predict(samples).table, atol=1e-8)
 
 
 def test_forgetting_survives_a_million_equal_rows():
