@@ -35,7 +35,8 @@ def measure(args: argparse.Namespace) -> None:
     cv2.setNumThreads(args.threads)
     data = os.environ.get("STREAMLEARN_DATA")
     digits = sl.open_source(Path(data) / "mnist" / "train-images-idx3-ubyte.gz" if data else "digits")
-    blas = ", ".join({pool["architecture"] for pool in threadpool_info() if "architecture" in pool})
+    pools = [pool for pool in threadpool_info() if "opencv" not in pool["filepath"]]
+    blas = ", ".join({pool["architecture"] for pool in pools if "architecture" in pool})
     print(f"{args.threads} thread(s), {8 * VECTOR_BYTES}-bit kernels, BLAS for {blas}", end=", ")
     print(f"{len(digits):,} digits, medians of {args.rounds} rounds\n", flush=True)
     learners.report(digits, args.rounds, args.parts)

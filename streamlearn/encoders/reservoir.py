@@ -17,7 +17,7 @@ from numba import float32, int64
 from streamlearn.core import simd
 from streamlearn.core.archive import State, fill
 from streamlearn.core.errors import FormatError
-from streamlearn.core.jit import inline, kernel, reads, writes
+from streamlearn.core.jit import helper, inline, kernel, reads, writes
 from streamlearn.core.limits import check_model_bytes
 from streamlearn.core.simd import (
     LANES32,
@@ -36,6 +36,7 @@ from streamlearn.core.threads import share
 
 BAND = 8 * LANES32  # units that are summed at once, in eight registers
 _BAND = tuple(range(0, BAND, LANES32))
+_HALF_BAND = _BAND[:4]
 # tanh(x) = x P(x^2) / Q(x^2), fitted for least largest error on |x| <= 7.6. Beyond that, tanh is within 5e-7 of 1.
 _P = (1.5864933e-08, 2.22940236e-05, 0.00359409413, 0.13462993, 0.999999982)
 _Q = (8.7632167e-07, 0.000344921316, 0.0262485867, 0.467963187, 1.0)
@@ -55,57 +56,86 @@ def _tanh(x: Any) -> Any:
     return x * _polynomial(_P, x * x) / _polynomial(_Q, x * x)
 
 
-@kernel((reads(float32, 3), reads(int64), writes(float32), int64, writes(float32), int64))
-def _add_echo(
-    W: np.ndarray, shifts: np.ndarray, ring: np.ndarray, units: int, drive: np.ndarray, turn: int
+@inline
+def _hear(
+    W: np.ndarray,
+    shifts: np.ndarray,
+    rings: np.ndarray,
+    drives: np.ndarray,
+    unit: int,
+    apart: tuple[int, int],
 ) -> None:
-    """drive += W r, for the state r at the start of `ring`, which has room for it twice and a band more.
+    """Add W r to two half bands: that of `unit`, and one whose weights and states lie `apart` from it."""
+    start = unit // BAND * len(shifts) * BAND + unit % BAND
+    first, second = load_tile(drives, unit, _HALF_BAND), load_tile(drives, unit + apart[1], _HALF_BAND)
+    for k in range(len(shifts)):
+        w, r = start + k * BAND, unit + shifts[k]
+        first = fma_tile(load_tile(W, w, _HALF_BAND), load_tile(rings, r, _HALF_BAND), first)
+        w, r = w + apart[0], r + apart[1]
+        second = fma_tile(load_tile(W, w, _HALF_BAND), load_tile(rings, r, _HALF_BAND), second)
+    store_tile(drives, unit, _HALF_BAND, first)
+    store_tile(drives, unit + apart[1], _HALF_BAND, second)
 
+
+@kernel((reads(float32, 3), reads(int64), reads(float32), writes(float32), int64, int64))
+def _add_echo(
+    W: np.ndarray, shifts: np.ndarray, ring: np.ndarray, drive: np.ndarray, other: int, turn: int
+) -> None:
+    """drive += W r, for the state r that stands twice at the start of `ring`, with room for a band more.
+
+    Unless `other` is 0, a second picture lies that much further on in both, and shares each load of a weight.
     Odd turns go through the bands backwards, to start on the weights that are still in the cache.
     """
-    simd.copy(ring[:units], ring[units:])
     for step in range(len(W)):
-        band = len(W) - 1 - step if turn % 2 else step
-        sums, start = load_tile(drive, band * BAND, _BAND), band * len(shifts) * BAND
-        for k in range(len(shifts)):
-            sums = fma_tile(
-                load_tile(W, start + k * BAND, _BAND), load_tile(ring, band * BAND + shifts[k], _BAND), sums
-            )
-        store_tile(drive, band * BAND, _BAND, sums)
+        unit, half = (len(W) - 1 - step if turn % 2 else step) * BAND, BAND // 2
+        if other:
+            for start in (unit, unit + half):
+                _hear(W, shifts, ring, drive, start, (0, other))
+        else:
+            _hear(W, shifts, ring, drive, unit, (half, half))
+
+
+@helper
+def _feed(W_in: np.ndarray, u: np.ndarray, lit: np.ndarray, drives: np.ndarray) -> None:
+    """Write W_in u + b for each column of a picture. `lit` is scratch: how many inputs are not zero, and which."""
+    (columns, inputs), size = u.shape, len(W_in) * BAND
+    for t in range(columns):
+        count = 0
+        for j in range(inputs):
+            lit[t, np.uint64(count)] = j
+            count += u[t, j] != 0
+        lit[t, inputs] = count
+    for band in range(len(W_in)):
+        start = band * (inputs + 1) * BAND
+        for t in range(columns):
+            sums = load_tile(W_in, start + inputs * BAND, _BAND)
+            for k in range(lit[t, inputs]):
+                j = lit[t, k]
+                sums = fma_tile(spread(u, t * inputs + j), load_tile(W_in, start + j * BAND, _BAND), sums)
+            store_tile(drives, t * size + band * BAND, _BAND, sums)
 
 
 @kernel((reads(float32, 3), reads(int64), reads(float32, 3), reads(float32, 3), writes(float32, 3)))
 def _run(W: np.ndarray, shifts: np.ndarray, W_in: np.ndarray, pictures: np.ndarray, out: np.ndarray) -> None:
-    """States (n, columns, units) for pictures (n, columns, inputs). The bias is W_in's last row."""
+    """States (n, columns, units) for pictures (n, columns, inputs), two at a time. W_in's last row is the bias."""
     columns, inputs = pictures.shape[1:]
     units, size = out.shape[2], len(W) * BAND
-    raw = np.zeros((columns + 2) * size + BAND + 16, np.float32)
-    space = raw[simd.line_start(raw) :]
-    drives, ring = space[: columns * size], space[columns * size :]
-    lit, counts = np.empty((columns, inputs + 1), np.int64), np.empty(columns, np.int64)
-    for i in range(len(pictures)):
-        u = pictures[i]
+    room = (columns + 2) * size + BAND  # for a picture's drives, and then its ring
+    raw = np.zeros(min(2, len(pictures)) * room + 16, np.float32)
+    space, lit = raw[simd.line_start(raw) :], np.empty((columns, inputs + 1), np.int64)
+    for first in range(0, len(pictures), 2):
+        count = min(2, len(pictures) - first)
+        for i in range(count):
+            _feed(W_in, pictures[first + i], lit, space[i * room :])
         for t in range(columns):
-            count = 0
-            for j in range(inputs):
-                lit[t, np.uint64(count)] = j
-                count += u[t, j] != 0
-            counts[t] = count
-        for band in range(len(W)):
-            start = band * (inputs + 1) * BAND
-            for t in range(columns):
-                sums = load_tile(W_in, start + inputs * BAND, _BAND)
-                for k in range(counts[t]):
-                    j = lit[t, k]
-                    sums = fma_tile(spread(u, t * inputs + j), load_tile(W_in, start + j * BAND, _BAND), sums)
-                store_tile(drives, t * size + band * BAND, _BAND, sums)
-        for t in range(columns):
-            drive = drives[t * size :]
             if t:
-                _add_echo(W, shifts, ring, units, drive, t)
-            for j in range(0, size, LANES32):
-                store(ring, j, _tanh(load(drive, j)))
-            simd.copy(ring[:units], out[i, t])
+                _add_echo(W, shifts, space[columns * size :], space[t * size :], (count - 1) * room, t)
+            for i in range(count):
+                drive, ring = space[i * room + t * size :], space[i * room + columns * size :]
+                for j in range(0, size, LANES32):
+                    store(ring, j, _tanh(load(drive, j)))
+                simd.copy(ring[:units], out[first + i, t])
+                simd.copy(ring[:units], ring[units:])
 
 
 class Reservoir:
@@ -154,7 +184,8 @@ class Reservoir:
         ring[: self.units] = start
         for turn in range(1200):
             echo = np.zeros(size, np.float32)
-            _add_echo(W, self._shifts, ring, self.units, echo, turn)
+            ring[self.units : 2 * self.units] = ring[: self.units]
+            _add_echo(W, self._shifts, ring, echo, 0, turn)
             length = math.sqrt(np.square(echo[: self.units], dtype=np.float64).sum())
             ring[:size] = echo / np.float32(length)
             logs.append(math.log(length))
