@@ -190,12 +190,14 @@ class DeepSOMClassifier(FrameClassifier):
         size = min(_JOB, max(_JOB // 4, len(inputs) // 12))
 
         def work(start: int, stage: int) -> None:
-            job, layer = slice(start, start + size), self._layers[stage]
-            values[start] = layer.run(values[start] if stage else self._rows(inputs[job]), learn=True)
-            if layer is self._layers[-1]:
+            job = slice(start, start + size)
+            if stage < len(self._layers):
+                below = values[start] if stage else self._rows(inputs[job])
+                values[start] = self._layers[stage].run(below, learn=True)
+            else:
                 sgd.run(self._weights, values.pop(start), columns[job], self.learning_rate, scores[job])
 
-        relay(work, range(0, len(inputs), size), len(self._layers))
+        relay(work, range(0, len(inputs), size), len(self._layers) + 1)
         return Scores(scores) if score else None
 
     def _trained(self) -> list[Maps]:

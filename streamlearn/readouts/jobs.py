@@ -17,6 +17,7 @@ NOTHING = np.zeros((0, 0))
 _THREAD_WORTHY = 5e6  # multiply-adds in a step that is worth handing to another thread
 _ROW_OVERHEAD = 3000  # what a row costs besides, in the same unit
 _BANDS = 3  # for each thread
+_COLUMNS = 56  # of the factor, that are worth one more band
 _CORNER = 6  # what the diagonal corner of a tile costs, in tiles to its left
 ROWS = 64  # in a group, where no forecast is needed
 
@@ -40,7 +41,7 @@ def steps_in(rows: float, factor: np.ndarray) -> float:
 
 
 def _bands(tiles: int) -> int:
-    return 1 if threads.available() == 1 else min(_BANDS * threads.THREADS, 1 + tiles // 3)
+    return 1 if threads.available() == 1 else min(_BANDS * threads.THREADS, 1 + tiles * TILE // _COLUMNS)
 
 
 @lru_cache

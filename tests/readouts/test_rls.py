@@ -34,6 +34,7 @@ def any_threads(request, monkeypatch):
     """Run once on one thread, and once with even small jobs cut into three bands."""
     monkeypatch.setattr(threads, "THREADS", request.param)
     monkeypatch.setattr(jobs, "_THREAD_WORTHY", 1)
+    monkeypatch.setattr(jobs, "_COLUMNS", 24)
 
 
 @pytest.mark.parametrize("intercept", [True, False])
