@@ -113,7 +113,7 @@ def rate(rounds, folder):
     table(["Deep SOM on digits", "Digits a second", "The wire against it"], rows)
 
 
-def microseconds(step, frames, pause, count=40):
+def microseconds(step, frames, pause, count=12):
     """The median time of a step, once the first few have settled the caches."""
     times = []
     for index in range(count):
@@ -163,12 +163,12 @@ def latency(rounds, folder, name):
             there_and_back(frames[index % len(frames)])
         steps = (there_and_back, bare_round_trip, model.answer_one)
         for pause in PAUSES:
-            turns = rounds if pause > 0.01 else 10 * rounds
+            turns = rounds * (6 if pause > 0.01 else 30)  # short and many, since the machine drifts
             times = np.transpose(
                 [[microseconds(step, frames, pause) for step in steps] for _ in range(turns)]
             )
-            whole, trip, step = np.median(times, axis=1)
-            yield [name, f"{1000 * pause:g}", *map(summary, times), f"{whole / (trip + step):.2f}"]
+            ratio = np.median(times[0] / (times[1] + times[2]))
+            yield [name, f"{1000 * pause:g}", *(f"{np.median(row):,.0f}" for row in times), f"{ratio:.2f}"]
 
 
 def report(rounds):
