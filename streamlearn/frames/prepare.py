@@ -21,6 +21,7 @@ from streamlearn.frames.values import (
     check_frame,
     check_pictures,
     check_size,
+    is_stacked,
 )
 
 HALF_NEAR = np.float32(2.0)  # metres
@@ -82,12 +83,11 @@ def prepare(X: Samples, target: Format) -> np.ndarray:
 def _grain(X: Samples) -> int:
     """Frames worth another thread. Small ones that are not stacked are all interpreter work, and stay on one."""
     size = math.prod(getattr(X[0], "shape", ()))
-    stacked = isinstance(X, np.ndarray) and X.dtype != object
-    return 1 + _GRAIN // max(1, size) if stacked or size > _GRAIN // 16 else len(X)
+    return 1 + _GRAIN // max(1, size) if is_stacked(X) or size > _GRAIN // 16 else len(X)
 
 
 def _fit_block(X: Samples, target: Format, out: np.ndarray) -> None:
-    if isinstance(X, np.ndarray) and X.dtype != object:
+    if is_stacked(X):
         _fit_pictures(check_pictures(X), target, out)
     else:
         for index, x in enumerate(X):

@@ -1,7 +1,7 @@
 """What a frame is: a picture as an array, or a `Depth`."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -67,6 +67,11 @@ Frame = np.ndarray | Depth
 Sample = Frame | tuple[Frame, Frame]
 # A stacked array is (n, H, W) or (n, H, W, 3), and for pairs (n, 2, H, W) or (n, 2, H, W, 3).
 Samples = Sequence[Any] | np.ndarray
+
+
+def is_stacked(X: object) -> TypeGuard[np.ndarray]:
+    """Whether a block is one array of numbers, and not separate frames."""
+    return isinstance(X, np.ndarray) and X.dtype != object
 
 
 def check_size(height: int, width: int, pixel_bytes: int = 1) -> None:

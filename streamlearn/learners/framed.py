@@ -17,7 +17,7 @@ from streamlearn.frames.prepare import (
     prepare,
     reduce,
 )
-from streamlearn.frames.values import check_pictures
+from streamlearn.frames.values import check_pictures, is_stacked
 from streamlearn.learners.classifier import Classifier
 
 
@@ -74,7 +74,7 @@ class FrameClassifier(Classifier):
         """The frames of a block in order, two for each pair."""
         if not self.pairs:
             return X
-        if isinstance(X, np.ndarray) and X.dtype != object:
+        if is_stacked(X):
             _pair(X[0])
             return X.reshape(2 * len(X), *X.shape[2:])
         return [frame for x in X for frame in _pair(x)]

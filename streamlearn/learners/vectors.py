@@ -40,7 +40,7 @@ class Columns:
         if self.keys is None:
             usual = type(x) is np.ndarray and x.dtype == _FLOAT64 and x.shape == (self.width,)
             return x[None] if usual and self.settled and x.flags.c_contiguous else None
-        return self._quick_dicts([x]) if type(x) is dict else None
+        return self._quick_dicts([x])
 
     def _quick_dicts(self, X: Samples) -> np.ndarray | None:
         """Dicts as rows, if each has a number for every known key, and nothing else."""

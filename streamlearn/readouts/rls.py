@@ -48,9 +48,7 @@ class RLS:
     ) -> None:
         self.ridge, self.fit_intercept, self.forgetting = float(ridge), bool(fit_intercept), float(forgetting)
         self.period = decay.period_of(forgetting)
-        self._decayed: RLS | None = (
-            None  # this readout as the next decay will leave it, while that is prepared
-        )
+        self._decayed: RLS | None = None  # this readout as the next decay will leave it, while in the making
         self._restored = 0  # the features that have their penalty back in it
         self._allocate(features, outputs)
         self.samples = 0

@@ -72,11 +72,8 @@ class Service:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    @_short_collections()
     def run(self) -> None:
-        with _short_collections():
-            self._serve()
-
-    def _serve(self) -> None:
         while not (self._stopping or self.receiver.finished):
             for kind, deliveries in groupby(self.receiver.poll(_POLL_SECONDS), type):
                 started = time.monotonic()

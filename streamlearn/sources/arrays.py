@@ -8,7 +8,7 @@ import numpy as np
 
 from streamlearn.core.errors import InputError
 from streamlearn.frames import Block, Depth, Label, Sample, check_sample
-from streamlearn.frames.values import check_pictures
+from streamlearn.frames.values import check_pictures, is_stacked
 from streamlearn.sources.indexed import Indexed, checked_labels, digest, frames_of, pixels_of
 
 
@@ -28,7 +28,7 @@ class ArraySource(Indexed):
         self, X: Iterable[Any], y: Iterable[Label] | None = None, *, units_per_metre: float | None = None
     ) -> None:
         self._X: Any
-        if not isinstance(X, np.ndarray) or X.dtype == object:
+        if not is_stacked(X):
             self._X = [own(x, units_per_metre) for x in X]
             kinds = {isinstance(x, tuple) for x in self._X}
             if len(kinds) > 1:

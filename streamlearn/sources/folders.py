@@ -19,7 +19,7 @@ from streamlearn.sources.images import IMAGE_NAME, read_frame
 from streamlearn.sources.indexed import BLOCK_BYTES, Indexed, digest, file_digest
 
 TUM_UNITS = {"depth": 5000.0, "rgb": None}
-_THREAD_BYTES = 6000
+_THREAD_BYTES = 6000  # a smaller file is mostly header, which is parsed under the GIL
 _HIDDEN = (".", "__MACOSX", "@eaDir", "$RECYCLE.BIN")
 _TUM_LINE = re.compile(
     r"""["']?(\d+(?:\.\d*)?(?:[eE]\+?\d+)?)["']?[\s,;]+["']?([^,;\t]+?\.\w+)["']?[\s,;]*"""
