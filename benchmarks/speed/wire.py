@@ -20,7 +20,7 @@ from benchmarks.speed.timing import summary, table
 
 LOOPBACK = "tcp://127.0.0.1"
 DIGITS = 600_000
-PAUSES = (0.033, 0.001)  # seconds before each frame: a camera's, and one that leaves the caches warmer
+PAUSES = (0.033, 0.001, 0)  # seconds before each frame: a camera's, and ones that leave the caches warm
 ECHO = """
 import sys, zmq
 socket = zmq.Context().socket(zmq.DEALER)
@@ -168,7 +168,7 @@ def latency(rounds, folder, name):
                 [[microseconds(step, frames, pause) for step in steps] for _ in range(turns)]
             )
             ratio = np.median(times[0] / (times[1] + times[2]))
-            yield [name, f"{1000 * pause:g}", *(f"{np.median(row):,.0f}" for row in times), f"{ratio:.2f}"]
+            yield [name, f"{1000 * pause:g}", *map(summary, times), f"{ratio:.2f}"]
 
 
 def report(rounds):
